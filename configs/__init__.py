@@ -1,0 +1,1 @@
+"""Machine presets and what-if examples, installed with the package."""

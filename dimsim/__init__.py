@@ -1,0 +1,1 @@
+"""Record an MPI run once, replay it on any machine, and see where efficiency is lost."""

@@ -1,0 +1,3 @@
+from dimsim.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""What a trace shows without a replay: tables, histograms, clusters, folding."""

@@ -1,0 +1,1 @@
+"""The `dimsim` command: parse, call the library, print."""

@@ -1,0 +1,75 @@
+"""The entry point: finds the command, and turns errors into messages and exit codes."""
+
+import os
+import pkgutil
+import sys
+from importlib import import_module
+
+import typer
+
+from dimsim.cli import commands
+from dimsim.cli.output import print_error
+from dimsim.errors import DimsimError
+
+HELP = """Record an MPI run once, replay it on any machine, and see where efficiency is lost.
+
+\b
+Example:
+  dimsim trace -n 4 -o run -- python halo.py
+  dimsim efficiency run
+  dimsim simulate run -m infiniband-hdr --set cpu.ratio=2
+"""
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"dimsim {version('dimsim')}")
+        raise typer.Exit
+
+
+def build_app(only: str | None = None) -> typer.Typer:
+    """The command line. Naming the command about to run saves importing the others."""
+    app = typer.Typer(
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,  # Rich's help takes longer to import than a replay takes to run
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )
+
+    @app.callback(help=HELP)
+    def options(
+        version: bool = typer.Option(
+            False, "--version", callback=_show_version, is_eager=True, help="Show the version."
+        ),
+    ) -> None:
+        pass
+
+    names = [module.name for module in pkgutil.iter_modules(commands.__path__)]
+    for name in [only] if only in names else names:
+        module = import_module(f"{commands.__name__}.{name}")
+        if hasattr(module, "app"):
+            app.add_typer(module.app, name=name)
+        else:
+            settings = getattr(module, "CONTEXT_SETTINGS", None)
+            app.command(name, context_settings=settings)(module.command)
+    return app
+
+
+def main(arguments: list[str] | None = None) -> None:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    own_arguments = arguments[: arguments.index("--")] if "--" in arguments else arguments
+    as_json = "--json" in own_arguments
+    try:
+        build_app(arguments[0] if arguments else None)(arguments, prog_name="dimsim")
+    except DimsimError as error:
+        print_error(error, as_json)
+        sys.exit(error.exit_code)
+    except MemoryError:
+        print_error(DimsimError("out of memory; try a --window, or `dimsim cut`"), as_json)
+        sys.exit(1)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)

@@ -1,0 +1,71 @@
+"""Arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from dimsim.errors import InputError
+
+if TYPE_CHECKING:
+    from dimsim.machine import Machine
+    from dimsim.trace import Trace
+
+_MACHINE = typer.Option(
+    "--machine", "-m", metavar="MACHINE", help="A YAML file, a Dimemas .cfg, a preset, or 'ideal'."
+)
+
+TraceArgument = Annotated[
+    Path, typer.Argument(metavar="TRACE", help="A recording, .prv, .dim, OTF2 or .dimsim trace.")
+]
+TracesArgument = Annotated[
+    list[Path], typer.Argument(metavar="TRACE...", help="Recordings, .prv, .dim or OTF2 traces.")
+]
+MachineOption = Annotated[str, _MACHINE]
+OptionalMachine = Annotated[str | None, _MACHINE]
+SetOption = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Change one key of the machine; repeatable."),
+]
+EngineOption = Annotated[
+    Literal["auto", "native", "simpy", "events", "lanes"],
+    typer.Option("--engine", help="auto takes the fastest engine that is exact."),
+]
+WindowOption = Annotated[
+    str,
+    typer.Option(
+        "--window", metavar="WINDOW", help="whole, mpi (Init to Finalize), A..B or region:NAME."
+    ),
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+CsvOption = Annotated[
+    Path | None, typer.Option("--csv", metavar="FILE", help="Also write the table as CSV.")
+]
+PlotOption = Annotated[
+    Path | None, typer.Option("--plot", metavar="FILE", help="Also draw it, as PNG, SVG or PDF.")
+]
+
+
+def machine_from(name: str, settings: list[str] | None) -> "Machine":
+    from dimsim.machine import Machine
+
+    return Machine.load(name).with_settings(settings or [])
+
+
+def optional_machine_from(name: str | None, settings: list[str] | None) -> "Machine | None":
+    if name is None and settings:
+        raise InputError("--set changes a machine: name one with -m")
+    return None if name is None else machine_from(name, settings)
+
+
+def run_from(path: Path, window: str, machine: "Machine | None" = None) -> "Trace":
+    """The window of a trace, as measured or, given a machine, as predicted on it."""
+    from dimsim.formats import load
+    from dimsim.trace.window import select_window
+
+    trace = select_window(load(path), window)
+    if machine is None:
+        return trace
+    from dimsim.study.simulate import simulate
+
+    return simulate(trace, machine, predict_trace=True).trace

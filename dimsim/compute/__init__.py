@@ -1,0 +1,1 @@
+"""Models of one kernel's time: rooflines and counter models."""

@@ -1,0 +1,40 @@
+"""Trace files, recognised by content. Each format has a module with the same few functions."""
+
+from importlib import import_module
+from pathlib import Path
+
+from dimsim.errors import InputError
+from dimsim.files.reading import StrPath, read_head
+from dimsim.trace import Trace
+
+# Each has `locate(path, head) -> Path | None`, the file or folder to read if the path belongs to
+# the format, and `read(path) -> Trace`. `head` is the start of the content; empty for a folder.
+_READERS = ("dim", "paraver", "recording", "archive", "otf2", "pytorch")
+
+
+def load(source: StrPath | Trace) -> Trace:
+    """Reads a recording, a dimsim archive, or a Paraver, Dimemas, OTF2 or PyTorch trace."""
+    if isinstance(source, Trace):
+        return source
+    path = Path(source)
+    head = b"" if path.is_dir() else read_head(path)
+    for name in _READERS:
+        try:
+            reader = import_module(f"{__name__}.{name}")
+        except ModuleNotFoundError as error:
+            if error.name != f"{__name__}.{name}":
+                raise
+            continue
+        located = reader.locate(path, head)
+        if located is not None:
+            return reader.read(located).replace(source=str(path), format=name)
+    if path.is_dir():
+        raise InputError("this folder holds no trace", path)
+    if not head.strip():
+        raise InputError("the file is empty", path)
+    raise InputError(
+        "not a trace: expected a dimsim recording or archive, or a Paraver (#Paraver), "
+        f"Dimemas (#DIMEMAS), OTF2 or PyTorch profiler file, but it starts with {head[:24]!r}",
+        path,
+        1,
+    )

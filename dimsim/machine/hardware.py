@@ -1,0 +1,154 @@
+"""The parts of a machine. Field names are the keys of the YAML file."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from dimsim.machine.units import Bandwidth, Bytes, Count, Ratio, Seconds
+
+UNLIMITED = math.inf
+
+StepModel = Literal["none", "cte", "lin", "log"]
+SizeRule = Literal["default", "min", "max", "mean", "2max", "s+r"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Placement:
+    """Which node each rank runs on.
+
+    block: `ranks_per_node` consecutive ranks a node. cyclic: rank r on node r mod the number of
+    nodes. fill: as many consecutive ranks as a node has CPUs, and the rest on the last node.
+    """
+
+    ranks_per_node: int = 1
+    order: Literal["block", "cyclic", "fill"] = "block"
+    nodes: tuple[int, ...] = ()  # each rank's node; overrides the other two
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cpu:
+    ratio: Ratio = 1.0  # 2 = bursts take half the time
+    per_node: Count = UNLIMITED  # with more ranks than this on a node, they queue
+
+
+@dataclass(frozen=True, kw_only=True)
+class Links:
+    """How many transfers a node (inside a node: a rank) can have at full bandwidth."""
+
+    links: Count = UNLIMITED  # each way; in half duplex, both ways together
+    in_links: Count | None = None  # in place of `links`, where the two ways differ
+    out_links: Count | None = None
+    duplex: Literal["full", "half"] = "full"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Piece:
+    """Costs of messages of `from_size` or more, up to the next piece; None keeps the path's own."""
+
+    from_size: Bytes
+    latency: Seconds | None = None
+    bandwidth: Bandwidth | None = None
+    send_overhead: Seconds | None = None
+    recv_overhead: Seconds | None = None
+    send_bandwidth: Bandwidth | None = None
+    recv_bandwidth: Bandwidth | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Path(Links):
+    """The way between two ranks: inside a node, or across the network."""
+
+    latency: Seconds = 0.0
+    bandwidth: Bandwidth = UNLIMITED
+    buses: Count = UNLIMITED
+    # The rest is for the loggp model. An end's CPU is busy for overhead + bytes / its bandwidth.
+    send_overhead: Seconds = 0.0
+    recv_overhead: Seconds = 0.0
+    send_bandwidth: Bandwidth = UNLIMITED
+    recv_bandwidth: Bandwidth = UNLIMITED
+    eager_limit: Bytes | None = None  # in place of the machine's
+    pieces: tuple[Piece, ...] = ()  # by rising size
+
+
+@dataclass(frozen=True, kw_only=True)
+class Topology:
+    kind: Literal["star", "fat_tree", "torus", "dragonfly", "graphml"] = "star"
+    hop_latency: Seconds = 0.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Network(Path):
+    topology: Topology | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Phases:
+    """One line of Dimemas's collectives file."""
+
+    in_model: StepModel = "log"
+    in_size: SizeRule = "default"
+    out_model: StepModel = "log"
+    out_size: SizeRule = "default"
+
+
+@dataclass(frozen=True, kw_only=True)
+class CollectiveFormulas:
+    """How the dimemas model prices collectives. Operations are named as in `allreduce`."""
+
+    model: StepModel = "log"
+    operations: Mapping[str, Phases] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Collectives(CollectiveFormulas):
+    """The formulas, and what the loggp model needs to choose and cost real algorithms."""
+
+    library: Literal["mpich", "openmpi"] = "mpich"
+    algorithms: Mapping[str, str] = field(default_factory=dict)  # by operation
+    reduce_bandwidth: Bandwidth = UNLIMITED  # how fast a rank combines received data
+
+
+@dataclass(frozen=True, kw_only=True)
+class NodeGroup:
+    """Some nodes, numbered on from the group before. None keeps the machine's value."""
+
+    count: int = 1
+    site: int = 0
+    cpus: Count | None = None
+    ratio: Ratio | None = None
+    latency: Seconds | None = None
+    links: Links | None = None
+    intranode: Path | None = None
+    wan_latency: Seconds | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Site:
+    """One of several machines joined by a WAN. None keeps the value in `network`."""
+
+    name: str = ""
+    bandwidth: Bandwidth | None = None
+    buses: Count | None = None
+    collectives: CollectiveFormulas | None = None
+    flight_times: tuple[Seconds, ...] = ()  # to each site; none means 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Connection:
+    """A dedicated line between two sites, for the messages that it accepts."""
+
+    sites: tuple[int, int]
+    bandwidth: Bandwidth = UNLIMITED
+    latency: Seconds = 0.0
+    flight_time: Seconds = 0.0
+    tags: tuple[int, ...] = ()  # none accepts all
+    sizes: tuple[tuple[Bytes, Bytes], ...] = ()  # inclusive ranges; none accepts all
+
+
+@dataclass(frozen=True, kw_only=True)
+class Wan:
+    latency: Seconds = 0.0
+    bandwidth: Bandwidth = UNLIMITED
+    collectives: CollectiveFormulas = field(default_factory=lambda: CollectiveFormulas(model="cte"))
+    connections: tuple[Connection, ...] = ()

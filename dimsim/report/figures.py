@@ -1,0 +1,45 @@
+"""What all plots share: colour-blind-safe colours, no global state, whole files."""
+
+from pathlib import Path
+from typing import Any
+
+from matplotlib import rc_context
+from matplotlib.figure import Figure
+
+from dimsim.errors import InputError
+from dimsim.files.reading import StrPath
+from dimsim.files.writing import whole_file
+
+# Okabe and Ito's palette.
+COLOURS = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#F0E442", "#000000")
+_PICTURE_FORMATS = ("png", "svg", "pdf")
+
+
+def new_figure(
+    rows: int = 1, columns: int = 1, *, size: tuple[float, float] = (8, 4.5), **subplots: Any
+) -> tuple[Figure, Any]:
+    """A figure and its axes, as `pyplot.subplots` gives them."""
+    from cycler import cycler
+
+    figure = Figure(figsize=size, layout="constrained")
+    style = {
+        "axes.prop_cycle": cycler(color=COLOURS),
+        "axes.spines.top": False,
+        "axes.spines.right": False,
+    }
+    with rc_context(style):
+        return figure, figure.subplots(rows, columns, **subplots)
+
+
+def literal(text: str) -> str:
+    """A user's text as a label: matplotlib would read `$...$` as mathematics and hide `_name`."""
+    escaped = text.replace("$", r"\$")
+    return f" {escaped}" if escaped.startswith("_") else escaped
+
+
+def save_figure(figure: Figure, path: StrPath, dpi: int = 110) -> None:
+    picture_format = Path(path).suffix.lower().removeprefix(".")
+    if picture_format not in _PICTURE_FORMATS:
+        raise InputError("a picture's name must end in .png, .svg or .pdf", path)
+    with whole_file(path) as partial:
+        figure.savefig(partial, format=picture_format, dpi=dpi)

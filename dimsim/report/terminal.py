@@ -1,0 +1,83 @@
+"""Tables and quantities for the terminal. Users' text is never read as markup."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+UNKNOWN = "n/a"
+
+# A cell is text, or text with a Rich style such as "bold red".
+Cell = str | tuple[str, str]
+
+
+def printable(text: str) -> str:
+    """Control characters in users' names must not reach the terminal."""
+    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+
+
+def _known(value: float | None) -> bool:
+    return value is not None and not math.isnan(value)
+
+
+def _scaled(value: float | None, units: Sequence[tuple[float, str]], digits: int) -> str:
+    if value is None or not _known(value):
+        return UNKNOWN
+    if math.isinf(value):
+        return "unlimited"
+    scale, unit = next(((s, u) for s, u in units if abs(value) >= s), units[-1])
+    number = value / scale
+    return f"{number:,.0f} {unit}" if abs(number) >= 10**digits else f"{number:.{digits}g} {unit}"
+
+
+def seconds(value: float | None, digits: int = 4) -> str:
+    if value == 0:
+        return "0 s"
+    return _scaled(value, [(1, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns")], digits)
+
+
+def size(value: float | None) -> str:
+    return _scaled(value, [(1e12, "TB"), (1e9, "GB"), (1e6, "MB"), (1e3, "kB"), (1, "B")], 4)
+
+
+def rate(value: float | None) -> str:
+    text = size(value)
+    return text if text in (UNKNOWN, "unlimited") else f"{text}/s"
+
+
+def percent(value: float | None, decimals: int = 1) -> str:
+    return f"{100 * value:.{decimals}f} %" if value is not None and _known(value) else UNKNOWN
+
+
+def number(value: float | None, decimals: int = 2) -> str:
+    return f"{value:,.{decimals}f}" if _known(value) else UNKNOWN
+
+
+def print_facts(facts: Iterable[tuple[str, str]]) -> None:
+    """Labels and values in two columns."""
+    rows = list(facts)
+    width = max((len(label) for label, _ in rows), default=0)
+    for label, value in rows:
+        print(printable(f"{label:<{width}}  {value}"))
+
+
+def print_table(
+    header: Sequence[str], rows: Iterable[Sequence[Cell]], *, text_columns: Iterable[int] = (0,)
+) -> None:
+    """Numbers go right and `text_columns` left. Piped output is never wrapped or cut."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    def text(cell: Cell) -> Any:
+        content, style = (cell, "") if isinstance(cell, str) else cell
+        return Text(printable(content), style=style)
+
+    left = set(text_columns)
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for index, title in enumerate(header):
+        table.add_column(text(title), justify="left" if index in left else "right", overflow="fold")
+    for row in rows:
+        table.add_row(*map(text, row))
+    console = Console()
+    (console if console.is_terminal else Console(width=10_000)).print(table)

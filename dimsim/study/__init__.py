@@ -1,0 +1,1 @@
+"""Questions asked of a replay: predictions, efficiencies, sweeps, causes, calibration."""

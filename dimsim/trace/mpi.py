@@ -1,0 +1,74 @@
+"""What kind of call an MPI function is, from its name."""
+
+from collections.abc import Callable
+from enum import Enum
+
+import numpy as np
+
+from dimsim.trace.model import Trace
+from dimsim.trace.table import Column
+from dimsim.trace.tables import Operation
+
+
+class CallKind(Enum):
+    POINT_TO_POINT = "point-to-point"
+    COMPLETION = "wait or test"
+    PROBE = "probe"
+    COLLECTIVE = "collective"
+    ONE_SIDED = "one-sided"
+    IO = "MPI-IO"
+    INIT = "init"
+    FINALIZE = "finalize"
+    OTHER = "other"
+
+
+_OPERATIONS = {op.name.lower(): op for op in Operation if op is not Operation.SETUP}
+_POINT_TO_POINT = frozenset(
+    {"recv", "mrecv", "sendrecv", "sendrecv_replace", "send", "ssend", "bsend", "rsend"}
+    | {"start", "startall", "cancel", "request_free", "psend", "precv"}
+)
+_ONE_SIDED = frozenset(
+    {"put", "get", "accumulate", "get_accumulate", "fetch_and_op", "compare_and_swap"}
+    | {"rput", "rget", "raccumulate", "rget_accumulate"}
+)
+
+
+def _stems(function: str) -> tuple[str, str]:
+    """The name as a blocking call would spell it, for both readings of a leading I."""
+    stem = function.lower().removeprefix("mpi_").removesuffix("_init")
+    return stem, stem.removeprefix("i")
+
+
+def operation_of(function: str) -> Operation | None:
+    """The operation of a collective such as MPI_Iallreduce; None for neighbourhood ones."""
+    return next((_OPERATIONS[stem] for stem in _stems(function) if stem in _OPERATIONS), None)
+
+
+def kind_of(function: str) -> CallKind:
+    stem, blocking = _stems(function)
+    if stem in ("init", "init_thread"):
+        return CallKind.INIT
+    if stem == "finalize":
+        return CallKind.FINALIZE
+    if blocking in _POINT_TO_POINT:
+        return CallKind.POINT_TO_POINT
+    if stem.startswith(("wait", "test", "request_get_status")) and stem != "test_cancelled":
+        return CallKind.COMPLETION
+    if blocking in ("probe", "mprobe"):
+        return CallKind.PROBE
+    if operation_of(function) is not None or blocking.startswith("neighbor_"):
+        return CallKind.COLLECTIVE
+    if stem in _ONE_SIDED or stem.startswith("win_"):
+        return CallKind.ONE_SIDED
+    return CallKind.IO if stem.startswith("file_") else CallKind.OTHER
+
+
+def functions_where(trace: Trace, test: Callable[[str], bool]) -> Column:
+    """A mask over `trace.function_names`; index it with `calls.function`."""
+    return np.array([test(name) for name in trace.function_names], dtype=bool)
+
+
+def calls_of_kind(trace: Trace, *kinds: CallKind) -> Column:
+    """A mask over `trace.calls`."""
+    wanted = functions_where(trace, lambda name: kind_of(name) in kinds)
+    return wanted[trace.calls.function] if wanted.any() else np.zeros(len(trace.calls), bool)

@@ -1,0 +1,205 @@
+"""The tables of a trace. Times are integer nanoseconds from the start of the trace.
+
+A column that points at a row of another table, or at a name, holds NONE where there is none.
+"""
+
+from dataclasses import dataclass
+from enum import IntEnum, IntFlag
+
+import numpy as np
+
+from dimsim.trace.table import Column, Table, column
+
+NONE = -1
+
+
+class LocationKind(IntEnum):
+    THREAD = 0
+    GPU_STREAM = 1
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Locations(Table):
+    """Location r is the main thread of rank r; other threads and GPU streams follow them."""
+
+    rank: Column = column(np.int32)
+    thread: Column = column(np.int32)  # numbered within the rank; 0 is the main thread
+    kind: Column = column(np.uint8, LocationKind.THREAD)
+    node: Column = column(np.int32, NONE)  # in Trace.node_names
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Intervals(Table):
+    """Rows are sorted by location, then by begin; program order breaks ties."""
+
+    location: Column = column(np.int32)
+    begin: Column = column(np.int64)
+    end: Column = column(np.int64)
+
+    @property
+    def duration(self) -> Column:
+        return self.end - self.begin
+
+    def offsets(self, locations: int) -> Column:
+        """Location i has the rows from offsets[i] up to offsets[i + 1]."""
+        return np.searchsorted(self.location, np.arange(locations + 1, dtype=np.int32))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Calls(Intervals):
+    """Every MPI call. They do not overlap each other or the bursts of their location."""
+
+    function: Column = column(np.int16)  # in Trace.function_names
+    site: Column = column(np.int32, NONE)  # in Trace.sites
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Bursts(Intervals):
+    """Useful computation. Time in no call and no burst is not useful, but a replay keeps it."""
+
+    site: Column = column(np.int32, NONE)  # of the call that follows, or of an OpenMP function
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Overheads(Intervals):
+    """Named time in no call and no burst: flushes, imports, garbage collection, OpenMP waits."""
+
+    name: Column = column(np.int32)  # in Trace.overhead_names
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Regions(Intervals):
+    """Instances of named regions. They nest; a parent comes before its children."""
+
+    name: Column = column(np.int32)  # in Trace.region_names
+    depth: Column = column(np.int32)
+
+
+class DeviceWorkKind(IntEnum):
+    KERNEL = 0
+    HOST_TO_DEVICE = 1
+    DEVICE_TO_HOST = 2
+    DEVICE_TO_DEVICE = 3
+    MEMSET = 4
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class DeviceWork(Intervals):
+    """Kernels and copies, on the locations that are GPU streams."""
+
+    name: Column = column(np.int32)  # in Trace.device_work_names
+    kind: Column = column(np.uint8, DeviceWorkKind.KERNEL)
+    bytes: Column = column(np.int64)
+    launched: Column = column(np.int64, NONE)  # when the host asked for it
+
+
+class MessageFlag(IntFlag):
+    SYNCHRONOUS = 1  # Ssend and its kin
+    BUFFERED = 2  # Bsend and its kin: the sender never waits
+    WILDCARD = 4  # received with MPI_ANY_SOURCE
+    NEIGHBOURHOOD = 8  # a part of a neighbourhood collective, not counted as a message
+    MARKED_RENDEZVOUS = 16  # the protocol that a .dim record asks for
+    MARKED_EAGER = 32
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Messages(Table):
+    """Matched messages. A side that the trace does not show has NONE for its calls.
+
+    A call that completes several messages does so in row order. In a blocking send,
+    `send_done_call` equals `send_call`; in a blocking receive, `recv_call` equals `post_call`.
+    """
+
+    sender: Column = column(np.int32)  # world ranks
+    receiver: Column = column(np.int32)
+    tag: Column = column(np.int32)
+    communicator: Column = column(np.int32, NONE)  # in Trace.communicators
+    bytes: Column = column(np.int64)
+    send_call: Column = column(np.int32, NONE)
+    send_done_call: Column = column(np.int32, NONE)  # .prv and .dim do not say, for an Isend
+    post_call: Column = column(np.int32, NONE)
+    recv_call: Column = column(np.int32, NONE)  # the call that completed the receive
+    probe_call: Column = column(np.int32, NONE)  # the first probe that found the message
+    flags: Column = column(np.uint8)
+
+
+class Operation(IntEnum):
+    """Collective operations; the first sixteen have Dimemas's numbers."""
+
+    BARRIER = 0
+    BCAST = 1
+    GATHER = 2
+    GATHERV = 3
+    SCATTER = 4
+    SCATTERV = 5
+    ALLGATHER = 6
+    ALLGATHERV = 7
+    ALLTOALL = 8
+    ALLTOALLV = 9
+    REDUCE = 10
+    ALLREDUCE = 11
+    REDUCE_SCATTER = 12
+    REDUCE_SCATTER_BLOCK = 13
+    SCAN = 14
+    ALLTOALLW = 15
+    EXSCAN = 16
+    SETUP = 17  # MPI_Init, or making a communicator: it synchronises but moves no user data
+
+
+class CollectiveFlag(IntFlag):
+    NONBLOCKING = 1
+    AS_BARRIER = 2  # a .dim reduce that asks to be priced like the other collectives
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Collectives(Table):
+    """A row per member's call, sorted by call. Bytes as (sent, received), n being one block:
+
+    Bcast: root (n, 0), others (0, n).        Reduce: root (0, n), others (n, 0).
+    Gather(v): root (own, total), others (own, 0).    Scatter(v): the reverse.
+    Allreduce, Scan: (n, n).                  Allgather(v): (own, total).
+    Alltoall: (to one peer, from all).        Alltoallv, Alltoallw: (total, total).
+    Reduce_scatter: (total, own).
+    """
+
+    call: Column = column(np.int32)
+    done_call: Column = column(np.int32, NONE)  # `call` itself when blocking
+    operation: Column = column(np.uint8)
+    communicator: Column = column(np.int32)  # in Trace.communicators
+    root: Column = column(np.int32, NONE)  # a world rank
+    sent: Column = column(np.int64)
+    received: Column = column(np.int64)
+    instance: Column = column(np.int32, NONE)  # rows that met share it; see match_collectives
+    flags: Column = column(np.uint8)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class PeerBytes(Table):
+    """What a member of an Alltoallv or Alltoallw sent to each peer; sorted, without zeros."""
+
+    collective: Column = column(np.int32)  # a row of Collectives
+    peer: Column = column(np.int32)  # a world rank
+    bytes: Column = column(np.int64)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Instants(Table):
+    """Rows are sorted by location, then by time; program order breaks ties."""
+
+    location: Column = column(np.int32)
+    time: Column = column(np.int64)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Events(Instants):
+    """User events and any others that no table above stands for."""
+
+    type: Column = column(np.int64)
+    value: Column = column(np.int64)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Samples(Instants):
+    """Stack samples and every other counter reading; empty unless the run was sampled."""
+
+    site: Column = column(np.int32, NONE)  # the stack; NONE for a reading at a call or region edge

@@ -1,0 +1,45 @@
+"""The part of the build that pyproject.toml cannot state: compiled modules and package folders."""
+
+import os
+from pathlib import Path
+
+from Cython.Build import cythonize
+from setuptools import Extension, find_packages, setup
+
+# Fused multiply-add would make the compiled engines round differently from the SimPy one.
+COMPILE_FLAGS = ["-O3", "-g0", "-ffp-contract=off"]
+DIRECTIVES = {
+    "language_level": 3,
+    "boundscheck": False,
+    "wraparound": False,
+    "cdivision": True,
+    "initializedcheck": False,
+}
+
+
+def extension(source: Path) -> Extension:
+    return Extension(
+        ".".join(source.with_suffix("").parts),
+        [str(source)],
+        language="c++",
+        include_dirs=[str(source.parent)],
+        depends=[str(header) for header in source.parent.glob("*.h")],
+        extra_compile_args=COMPILE_FLAGS,
+    )
+
+
+setup(
+    packages=[
+        *find_packages(include=["dimsim", "dimsim.*"]),
+        *find_packages("instrument"),
+        "dimsim_configs",
+    ],
+    package_dir={"dimsim_trace": "instrument/dimsim_trace", "dimsim_configs": "configs"},
+    package_data={"": ["py.typed", "*.pyi"], "dimsim_configs": ["**/*.yaml", "**/*.csv"]},
+    ext_modules=cythonize(
+        [extension(source) for source in sorted(Path("dimsim").rglob("*.pyx"))],
+        build_dir="build/cython",
+        compiler_directives=DIRECTIVES,
+    ),
+    options={"build_ext": {"parallel": os.cpu_count()}},
+)
