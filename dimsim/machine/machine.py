@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+from dimsim.files.reading import StrPath
 from dimsim.machine.hardware import (
     Collectives,
     Cpu,
@@ -37,3 +38,10 @@ class Machine:
     wan: Wan = field(default_factory=Wan)
     regions: Mapping[str, RegionChange] = field(default_factory=dict)
     warnings: tuple[str, ...] = field(default=(), compare=False)  # from reading it; not a key
+
+    @staticmethod
+    def load(source: "Machine | StrPath") -> "Machine":
+        """A machine from a YAML file, a Dimemas .cfg, a preset's name or "ideal"."""
+        from dimsim.machine.loading import load_machine
+
+        return source if isinstance(source, Machine) else load_machine(source)
