@@ -1,0 +1,190 @@
+"""Check that a trace keeps the promises of `tables.py`, on which the compiled loops rely."""
+
+from collections.abc import Iterator
+from dataclasses import fields
+
+import numpy as np
+
+from dimsim.errors import InputError
+from dimsim.files import limits
+from dimsim.trace.model import UNKNOWN_COUNT, Trace
+from dimsim.trace.table import Column
+from dimsim.trace.tables import (
+    NONE,
+    DeviceWorkKind,
+    Instants,
+    Intervals,
+    LocationKind,
+    Operation,
+)
+
+_SPARE_INSTANCES = 2**26  # a cut keeps the instance numbers of the whole run
+
+
+def validate(trace: Trace, *, strict: bool = True) -> None:
+    """Raises InputError at the first index out of range or row out of order.
+
+    `strict` also refuses overlapping calls and bursts, regions that do not nest, and times outside
+    the run. Those mislead an analysis but cannot crash one.
+    """
+    checks = [_sizes, _indices, _order, _owners, *([_timeline, _nesting] if strict else [])]
+    for check in checks:  # each relies on those before it
+        for fault in check(trace):
+            raise InputError(f"the trace is inconsistent: {fault}", trace.source or None)
+
+
+def _first(wrong: Column, what: str, cause: str, shift: int = 0) -> Iterator[str]:
+    if wrong.any():
+        yield f"{what}, row {int(wrong.argmax()) + shift}: {cause}"
+
+
+def _within(what: str, values: Column, low: int, stop: int) -> Iterator[str]:
+    if len(values) and (values.min() < low or values.max() >= stop):
+        row = int(((values < low) | (values >= stop)).argmax())
+        yield f"{what}, row {row}: {values[row]} is outside {low}..{stop - 1}"
+
+
+def _tables_of(trace: Trace, kind: type) -> dict:
+    found = ((spec.name, getattr(trace, spec.name)) for spec in fields(trace))
+    return {name: value for name, value in found if isinstance(value, kind)}
+
+
+def _sizes(trace: Trace) -> Iterator[str]:
+    if not 1 <= trace.ranks <= limits.MAX_RANKS:
+        yield f"{trace.ranks:,} ranks, where 1 to {limits.MAX_RANKS:,} are allowed"
+    if not trace.ranks <= len(trace.locations) <= limits.MAX_LOCATIONS:
+        yield f"{len(trace.locations):,} locations for {trace.ranks:,} ranks"
+    if not 0 <= trace.runtime_ns < 2**63:
+        yield f"a run time of {trace.runtime_ns} ns"
+    if not all(trace.sites):
+        yield "a call site has no frame"
+    for counters, table in ((trace.counters, trace.bursts), (trace.sample_counters, trace.samples)):
+        for name, values in counters.items():
+            if len(values) != len(table):
+                yield f"counter {name!r} has {len(values):,} values for {len(table):,} rows"
+
+
+def _indices(trace: Trace) -> Iterator[str]:
+    ranks, calls, sites = trace.ranks, len(trace.calls), len(trace.sites)
+    communicators, collectives = len(trace.communicators), len(trace.collectives)
+    ranges = {
+        "locations.rank": (0, ranks),
+        "locations.thread": (0, limits.MAX_LOCATIONS),
+        "locations.kind": (0, len(LocationKind)),
+        "locations.node": (NONE, len(trace.node_names)),
+        "calls.function": (0, len(trace.function_names)),
+        "calls.site": (NONE, sites),
+        "bursts.site": (NONE, sites),
+        "samples.site": (NONE, sites),
+        "overheads.name": (0, len(trace.overhead_names)),
+        "regions.name": (0, len(trace.region_names)),
+        "regions.depth": (0, 2**31),
+        "device_work.name": (0, len(trace.device_work_names)),
+        "device_work.kind": (0, len(DeviceWorkKind)),
+        "messages.sender": (NONE, ranks),
+        "messages.receiver": (NONE, ranks),
+        "messages.communicator": (NONE, communicators),
+        "messages.bytes": (0, 2**63),
+        "messages.send_call": (NONE, calls),
+        "messages.send_done_call": (NONE, calls),
+        "messages.post_call": (NONE, calls),
+        "messages.recv_call": (NONE, calls),
+        "messages.probe_call": (NONE, calls),
+        "collectives.call": (0, calls),
+        "collectives.done_call": (NONE, calls),
+        "collectives.operation": (0, len(Operation)),
+        "collectives.communicator": (0, communicators),
+        "collectives.root": (NONE, ranks),
+        "collectives.instance": (NONE, collectives + _SPARE_INSTANCES),
+        "peer_bytes.collective": (0, collectives),
+        "peer_bytes.peer": (0, ranks),
+    }
+    for name in {**_tables_of(trace, Intervals), **_tables_of(trace, Instants)}:
+        ranges[f"{name}.location"] = (0, len(trace.locations))
+    for what, (low, stop) in ranges.items():
+        table, column = what.split(".")
+        yield from _within(what, getattr(getattr(trace, table), column), low, stop)
+    for index, members in enumerate(trace.communicators):
+        yield from _within(f"communicator {index}", members, 0, ranks)
+
+
+def _order(trace: Trace) -> Iterator[str]:
+    main = trace.locations.rank[: trace.ranks]
+    yield from _first(main != np.arange(trace.ranks), "locations", "not its rank's main thread")
+    for name, table in _tables_of(trace, Intervals).items():
+        yield from _first(table.end < table.begin, name, "it ends before it begins")
+        yield from _sorted(name, table.location, table.begin)
+    for name, table in _tables_of(trace, Instants).items():
+        yield from _sorted(name, table.location, table.time)
+    for what, key in (
+        ("collectives", trace.collectives.call),
+        ("peer_bytes", trace.peer_bytes.collective),
+    ):
+        yield from _first(key[1:] < key[:-1], what, "out of order", 1)
+
+
+def _sorted(name: str, location: Column, time: Column) -> Iterator[str]:
+    earlier = (location[1:] == location[:-1]) & (time[1:] < time[:-1])
+    yield from _first(earlier | (location[1:] < location[:-1]), name, "out of order", 1)
+
+
+def _owners(trace: Trace) -> Iterator[str]:
+    """Each call that a message or collective names is made by the rank that it should be."""
+    rank_of_call = np.append(trace.locations.rank[trace.calls.location], np.int32(NONE))
+    messages, collectives = trace.messages, trace.collectives
+    sides = (
+        ("sender", ("send_call", "send_done_call")),
+        ("receiver", ("post_call", "recv_call", "probe_call")),
+    )
+    for side, columns in sides:
+        for column in columns:
+            call = getattr(messages, column)
+            wrong = (call != NONE) & (rank_of_call[call] != getattr(messages, side))
+            yield from _first(wrong, f"messages.{column}", f"not a call of the {side}")
+    if not len(collectives):
+        return
+    rank = rank_of_call[collectives.call]
+    wrong = (collectives.done_call != NONE) & (rank_of_call[collectives.done_call] != rank)
+    yield from _first(wrong, "collectives.done_call", "a call of another rank")
+    seats = np.concatenate(
+        [
+            index * trace.ranks + members.astype(np.int64)
+            for index, members in enumerate(trace.communicators)
+        ]
+    )
+    base = collectives.communicator.astype(np.int64) * trace.ranks
+    yield from _first(~np.isin(base + rank, seats), "collectives", "not in its communicator")
+    stranger = (collectives.root != NONE) & ~np.isin(base + collectives.root, seats)
+    yield from _first(stranger, "collectives.root", "not in its communicator")
+
+
+def _timeline(trace: Trace) -> Iterator[str]:
+    for name, table in _tables_of(trace, Intervals).items():
+        outside = (table.begin < 0) | (table.end > trace.runtime_ns)
+        yield from _first(outside, name, f"outside the run of {trace.runtime_ns} ns")
+    for name, values in trace.counters.items():
+        yield from _within(f"counter {name!r}", values, UNKNOWN_COUNT, 2**63)
+    parts = (trace.calls, trace.bursts, trace.overheads)
+    location, begin, end = (
+        np.concatenate([getattr(part, column) for part in parts])
+        for column in ("location", "begin", "end")
+    )
+    order = np.lexsort((end, begin, location))
+    location, begin, end = location[order], begin[order], end[order]
+    overlap = (location[1:] == location[:-1]) & (begin[1:] < end[:-1])
+    if overlap.any():
+        row = int(overlap.argmax()) + 1
+        yield f"calls, bursts or overheads of location {location[row]} overlap at {begin[row]} ns"
+
+
+def _nesting(trace: Trace) -> Iterator[str]:
+    regions = trace.regions
+    rows = np.arange(len(regions))
+    for depth in np.unique(regions.depth[regions.depth > 0]):
+        parent = np.maximum.accumulate(np.where(regions.depth == depth - 1, rows, NONE))
+        loose = (
+            (parent == NONE)
+            | (regions.location[parent] != regions.location)
+            | (regions.end[parent] < regions.end)
+        )
+        yield from _first((regions.depth == depth) & loose, "regions", "not inside its parent")
