@@ -1,0 +1,152 @@
+"""Find a run's main loop from the order and timing of one rank's calls and regions.
+
+Each kind of step is tried as the mark of a new iteration. A good mark cuts the run into stretches
+that repeat their neighbour, in steps and roughly in duration; the most frequent good mark wins.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from dimsim.analysis.activities import named, timed
+from dimsim.files.reading import StrPath
+from dimsim.trace import Trace
+from dimsim.trace.mpi import CallKind, functions_where, kind_of
+from dimsim.trace.table import Column
+
+_FEWEST_MARKS = 3
+_MARKS_TRIED = 300
+_ALIKE_WITHIN = 1.5  # the ratio of two durations
+_LEAST_SCORE = 0.2
+_NEARLY_BEST = 0.5
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
+
+
+class _Steps(NamedTuple):
+    kind: Column  # a hash of what the step is
+    start: Column  # when the work that leads to it starts; one more entry closes the last step
+    work: Column  # how long that work takes
+
+
+def find_iterations(trace: Trace | StrPath, region: str | None = None) -> Column:
+    """The times in ns at which iterations start, then the end of the last; empty without a loop.
+
+    With `region`, each of its instances starts an iteration.
+    """
+    trace = timed(trace, "iterations")
+    if region is not None:
+        return _region_boundaries(trace, region)
+    steps = _steps_of(trace, _typical_rank(trace))
+    marks = _best_marks(steps)
+    if not len(marks):
+        return np.zeros(0, np.int64)
+    return np.unique(steps.start[_aligned(steps.kind, marks)])
+
+
+def _region_boundaries(trace: Trace, region: str) -> Column:
+    rows = trace.regions.take(trace.regions.name == named(region, trace.region_names, "region"))
+    if not len(rows):
+        return np.zeros(0, np.int64)
+    own = rows.take(rows.location == np.bincount(rows.location).argmax())
+    outermost = own.begin >= np.maximum.accumulate(np.append(0, own.end[:-1]))
+    return np.unique(np.append(own.begin[outermost], own.end.max()))
+
+
+def _typical_rank(trace: Trace) -> int:
+    """The rank with the median number of calls: neither a master nor an idle one."""
+    calls = np.diff(trace.calls.offsets(trace.ranks))
+    return int(np.flatnonzero(calls == np.sort(calls)[(trace.ranks - 1) // 2])[0])
+
+
+def _mixed(*columns: Column) -> Column:
+    mixed = np.zeros(len(columns[0]), np.uint64)
+    for values in columns:
+        mixed = (mixed + values.astype(np.uint64) + np.uint64(1)) * _MIXER
+        mixed ^= mixed >> np.uint64(29)
+    return mixed
+
+
+def _comes_and_goes(function: str) -> bool:
+    """Polls and local queries, whose number says nothing about the loop."""
+    polls = ("test", "iprobe", "improbe", "waitsome", "request_get_status")
+    is_poll = function.lower().removeprefix("mpi_").startswith(polls)
+    return is_poll or kind_of(function) is CallKind.OTHER
+
+
+def _steps_of(trace: Trace, rank: int) -> _Steps:
+    calls, regions, bursts = (
+        table.take(slice(*table.offsets(rank + 1)[rank:]))
+        for table in (trace.calls, trace.regions, trace.bursts)
+    )
+    calls = calls.take(~functions_where(trace, _comes_and_goes)[calls.function])
+    first = min((int(rows.begin[0]) for rows in (calls, regions, bursts) if len(rows)), default=0)
+    parts = [  # at equal times: a region closes, the next opens, its first call begins
+        (_mixed(regions.name, regions.depth, regions.depth), regions.end, regions.end),
+        (_mixed(regions.name), regions.begin, regions.begin),
+        (_mixed(calls.function, calls.site), calls.begin, calls.end),
+    ]
+    if len(calls) + len(regions) < 2 * _FEWEST_MARKS:
+        parts.append((_mixed(bursts.site), bursts.end, bursts.end))
+    kind, begin, end = (np.concatenate(columns) for columns in zip(*parts, strict=True))
+    order = np.argsort(begin, kind="stable")
+    start = np.maximum.accumulate(np.append(first, end[order]))
+    return _Steps(kind[order], start, np.maximum(begin[order] - start[:-1], 0))
+
+
+def _candidate_marks(steps: _Steps) -> Iterator[Column]:
+    """Where each step occurs: always, after a given step, and after its longest computations."""
+    for kind in (steps.kind, _mixed(steps.kind, np.roll(steps.kind, 1))):
+        order = np.argsort(kind, kind="stable")
+        _, firsts, counts = np.unique(kind[order], return_index=True, return_counts=True)
+        frequent = np.flatnonzero(counts >= _FEWEST_MARKS)
+        for index in frequent[np.argsort(counts[frequent], kind="stable")][:_MARKS_TRIED]:
+            marks = order[firsts[index] : firsts[index] + counts[index]]
+            yield marks
+            work = np.sort(steps.work[marks])
+            typical = work[np.searchsorted(np.cumsum(work), work.sum() / 2)]
+            for fraction in (0.3, 0.75):
+                long = marks[steps.work[marks] >= fraction * typical]
+                if _FEWEST_MARKS <= len(long) < len(marks):
+                    yield long
+
+
+def _best_marks(steps: _Steps) -> Column:
+    content = np.append(np.uint64(0), np.cumsum(steps.kind))
+    scored = [(_score(steps, content, marks), marks) for marks in _candidate_marks(steps)]
+    best = max((score for score, _ in scored), default=0.0)
+    if best < _LEAST_SCORE:
+        return np.zeros(0, np.int64)
+    good = [(score, marks) for score, marks in scored if score >= _NEARLY_BEST * best]
+    most = max(len(marks) for _, marks in good)
+    finest = [(score, marks) for score, marks in good if len(marks) > 0.7 * most]
+    return max(finest, key=lambda scored: scored[0])[1]
+
+
+def _score(steps: _Steps, content: Column, marks: Column) -> float:
+    """The share of the run in stretches that repeat the one before, start-up counting little."""
+    inside, duration = np.diff(content[marks]), np.diff(steps.start[marks]).astype(float)
+    shorter = np.minimum(duration[1:], duration[:-1])
+    alike = np.maximum(duration[1:], duration[:-1]) <= _ALIKE_WITHIN * shorter
+    repeated = shorter[alike & (inside[1:] == inside[:-1])].sum()
+    loop, whole = duration.sum(), float(steps.start[-1] - steps.start[0])
+    if not repeated:
+        return 0.0
+    compared = (len(marks) - 2) / (len(marks) - 1)
+    return float(repeated / (loop * compared) * np.sqrt(loop / whole))
+
+
+def _aligned(kind: Column, marks: Column) -> Column:
+    """Shifts the marks to where the loop's body starts, which finds its last iteration too."""
+    length = int(marks[-1] - marks[-2])
+    after = _common_start(kind[marks[-1] :], kind[marks[-2] : marks[-1]])
+    before = _common_start(kind[: marks[0]][::-1], kind[marks[0] : marks[1]][::-1])
+    shift = length - after
+    if shift > before:
+        return marks
+    return np.append(marks - shift, marks[-1] + after)
+
+
+def _common_start(one: Column, other: Column) -> int:
+    length = min(len(one), len(other))
+    return int(np.append(one[:length] != other[:length], True).argmax())

@@ -1,0 +1,62 @@
+"""The bursts, calls or region instances behind a table's cell."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from dimsim.trace import Trace
+from dimsim.trace.table import Column
+from dimsim.trace.tables import Intervals
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_LISTED = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Selection:
+    """`timeline(selection.trace, highlight=selection)` shows where they are."""
+
+    trace: Trace
+    description: str
+    intervals: Intervals
+    values: Mapping[str, Column] = field(default_factory=dict)  # more columns, a row per interval
+
+    def __len__(self) -> int:
+        return len(self.intervals)
+
+    @property
+    def time_s(self) -> float:
+        return float(self.intervals.duration.sum()) / 1e9
+
+    def columns(self) -> dict[str, Column]:
+        rows = self.intervals
+        return {
+            "rank": self.trace.locations.rank[rows.location],
+            "thread": self.trace.locations.thread[rows.location],
+            "begin_s": rows.begin / 1e9,
+            "end_s": rows.end / 1e9,
+            "duration_s": rows.duration / 1e9,
+            **self.values,
+        }
+
+    def longest(self) -> list[dict[str, Any]]:
+        rows = np.argsort(-self.intervals.duration, kind="stable")[:_LISTED]
+        columns = {name: values[rows].tolist() for name, values in self.columns().items()}
+        return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+    def to_pandas(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        return pd.DataFrame(self.columns())
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "description": self.description,
+            "count": len(self),
+            "time_s": self.time_s,
+            "longest": self.longest(),
+        }

@@ -1,0 +1,70 @@
+"""Colours for activities, the same in pictures and in HTML.
+
+They come from the colour-blind-safe sets of Okabe and Ito and of Paul Tol. Computation is light,
+so that what interrupts it stands out and black lines show on it.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from dimsim.analysis.activities import COMPUTATION, GPU_COPY, GPU_KERNEL, OVERHEAD, Activities
+from dimsim.trace.table import Column
+
+GRADIENT = "viridis"
+REST = "#BBBBBB"
+_FIXED = {
+    COMPUTATION: "#88C4EA",
+    "Send, receive": "#E69F00",
+    "Wait, test, probe": "#D55E00",
+    "Collective": "#882255",
+    "One-sided, MPI-IO": "#F0E442",
+    "Other MPI": "#CC79A7",
+    OVERHEAD: "#555555",
+    GPU_KERNEL: "#009E73",
+    GPU_COPY: "#332288",
+}
+_IN_TURN = (
+    *("#E69F00", "#0072B2", "#D55E00", "#882255", "#F0E442"),
+    *("#009E73", "#CC79A7", "#332288", "#999933", "#88C4EA"),
+)
+
+
+@dataclass(frozen=True)
+class Palette:
+    """The activities that take most time have a colour each; the others share the last."""
+
+    colours: dict[str, str]
+    others: int = 0
+
+    @classmethod
+    def of(cls, runs: Sequence[Activities], leaving_out: str | None = None) -> "Palette":
+        time: Counter[str] = Counter()
+        for run in runs:
+            time.update(dict(zip(run.names, run.total_ns(), strict=True)))
+        present = [name for name, total in time.most_common() if total > 0 and name != leaving_out]
+        taken = {_FIXED[name] for name in present if name in _FIXED}
+        free = [colour for colour in _IN_TURN if colour not in taken]
+        colours = {
+            name: _FIXED.get(name) or free.pop(0) for name in present if name in _FIXED or free
+        }
+        return cls(colours, len(present) - len(colours))
+
+    @property
+    def layer_colours(self) -> list[str]:
+        return [*self.colours.values(), REST]
+
+    def layer_of(self, names: Sequence[str]) -> Column:
+        layers = {name: layer for layer, name in enumerate(self.colours)}
+        return np.array([layers.get(name, len(layers)) for name in names], np.int16)
+
+    def legend(self) -> list[tuple[str, str]]:
+        entries = list(self.colours.items())
+        return [*entries, (f"{self.others} more", REST)] if self.others else entries
+
+
+def shortened(name: str, length: int) -> str:
+    half = (length - 1) // 2
+    return name if len(name) <= length else f"{name[:half]}…{name[-half:]}"

@@ -1,0 +1,273 @@
+"""Timelines as matplotlib figures: a row per thread or GPU stream, time to the right."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+from matplotlib.patheffects import withStroke
+from matplotlib.ticker import EngFormatter, MaxNLocator
+
+from dimsim.analysis.activities import (
+    GROUPINGS,
+    Activities,
+    activities,
+    location_names,
+    locations_in_order,
+    timed,
+)
+from dimsim.analysis.metrics import burst_metric
+from dimsim.analysis.selection import Selection
+from dimsim.errors import InputError
+from dimsim.files.reading import StrPath
+from dimsim.report.figures import literal, new_figure
+from dimsim.report.painting import SLOTS, Canvas, colour_scale
+from dimsim.report.palette import GRADIENT, REST, Palette, shortened
+from dimsim.report.terminal import printable, seconds
+from dimsim.trace import Trace
+from dimsim.trace.table import Column
+from dimsim.trace.tables import Intervals
+
+MOST_MESSAGE_LINES = 1000
+_WIDTH = 12.0
+_MOST_ROW_LABELS = 32
+
+Span = tuple[float, float]
+
+
+def timeline(
+    trace: Trace | StrPath,
+    by: str = "state",
+    *,
+    ranks: Sequence[int] | None = None,
+    zoom_s: Span | None = None,
+    messages: bool = False,
+    critical_path: bool = False,
+    highlight: Selection | None = None,
+) -> Figure:
+    """Coloured `by` state, call, site, region, kernel, or a metric such as duration or ipc."""
+    trace = timed(trace, "timeline")
+    figure, (axes,), (canvas,) = _panels([trace], ranks, zoom_s)
+    (image,), subject = _painted(figure, [trace], [canvas], by)
+    notes = [f"{run_name(trace)} by {subject}"]
+    if highlight is not None:
+        image = canvas.highlighted(image, highlight.intervals)
+        notes.append(f"dark: {highlight.description}")
+    _show(axes, trace, canvas, image)
+    if messages:
+        notes.append(_draw_messages(axes, trace, canvas))
+    if critical_path:
+        _draw_path(axes, canvas, critical_stretches(trace))
+        notes.append("thick line: critical path")
+    _set_title(axes, "; ".join(notes))
+    return figure
+
+
+def burst_timeline(
+    trace: Trace,
+    category: Column,
+    names: Sequence[str],
+    colours: Sequence[str] | None = None,
+    title: str = "",
+) -> Figure:
+    """Each burst in the colour of its `category`, an index in `names`; negative ones are grey."""
+    figure, (axes,), (canvas,) = _panels([timed(trace, "timeline")], None, None)
+    rest = "other computation"
+    labels = np.where(category < 0, len(names), category)
+    painted = Activities.of((trace.bursts, labels, [*names, rest]))
+    if colours is None:
+        colours_of = Palette.of([painted], leaving_out=rest)
+    else:
+        colours_of = Palette(dict(zip(names, colours, strict=False)))
+    _show(axes, trace, canvas, canvas.activities(painted, colours_of))
+    unnamed = [(rest, REST)] if (category < 0).any() and not colours_of.others else []
+    _add_legend(figure, [*colours_of.legend(), *unnamed])
+    _set_title(axes, title or run_name(trace))
+    return figure
+
+
+def stacked_timelines(
+    runs: Sequence[tuple[str, Trace]],
+    by: str = "state",
+    *,
+    ranks: Sequence[int] | None = None,
+    zoom_s: Span | None = None,
+) -> Figure:
+    """Several (title, trace) on one time scale, with one set of colours."""
+    traces = [timed(trace, "timeline") for _, trace in runs]
+    figure, panels, canvases = _panels(traces, ranks, zoom_s)
+    images, _ = _painted(figure, traces, canvases, by)
+    for (title, trace), axes, canvas, image in zip(runs, panels, canvases, images, strict=True):
+        _show(axes, trace, canvas, image)
+        _set_title(axes, title)
+        axes.label_outer()
+    return figure
+
+
+def run_name(trace: Trace) -> str:
+    name = Path(trace.source).name or "the run"
+    return f"{name} (predicted)" if trace.timing == "predicted" else name
+
+
+def critical_stretches(trace: Trace) -> Intervals:
+    raise NotImplementedError
+
+
+def _panels(
+    traces: Sequence[Trace], ranks: Sequence[int] | None, zoom_s: Span | None
+) -> tuple[Figure, list[Axes], list[Canvas]]:
+    longest = max(max(trace.runtime_ns for trace in traces), 1)
+    begin, end = (
+        (0, longest) if zoom_s is None else (zoom_s[0] * 1e9, min(zoom_s[1] * 1e9, longest))
+    )
+    if not 0 <= begin < end:
+        raise InputError(f"zoom to a stretch of time between 0 and {seconds(longest / 1e9)}")
+    canvases = [Canvas.of(trace, locations_in_order(trace, ranks), begin, end) for trace in traces]
+    tallest = 5.0 if len(traces) == 1 else max(1.5, 7 / len(traces))
+    heights = [float(np.clip(0.3 * len(canvas.locations), 0.7, tallest)) for canvas in canvases]
+    size = (_WIDTH, sum(heights) + 0.35 * len(traces) + 1.0)
+    figure, axes = new_figure(
+        len(traces), size=size, sharex=True, squeeze=False, height_ratios=heights
+    )
+    return figure, list(axes[:, 0]), canvases
+
+
+def _painted(
+    figure: Figure, traces: Sequence[Trace], canvases: Sequence[Canvas], by: str
+) -> tuple[list[Column], str]:
+    """An image per trace and what the colours mean; adds the legend or the colour bar."""
+    if by.casefold() in GROUPINGS:
+        runs = [activities(trace, by) for trace in traces]
+        palette = Palette.of(runs)
+        _add_legend(figure, palette.legend())
+        return [c.activities(run, palette) for c, run in zip(canvases, runs, strict=True)], by
+    metrics = [burst_metric(trace, by) for trace in traces]
+    scale = colour_scale(
+        np.concatenate([metric.values for metric in metrics]),
+        np.concatenate([trace.bursts.duration for trace in traces]),
+    )
+    subject = "useful duration" if metrics[0].is_time else metrics[0].name
+    add_colour_bar(figure, ScalarMappable(scale, GRADIENT), subject, "s" * metrics[0].is_time)
+    images = [
+        canvas.values(trace.bursts, metric.values, scale)
+        for canvas, trace, metric in zip(canvases, traces, metrics, strict=True)
+    ]
+    return images, subject
+
+
+def add_colour_bar(figure: Figure, colours: ScalarMappable, label: str, unit: str = "") -> None:
+    bar = figure.colorbar(colours, ax=figure.axes, pad=0.015, fraction=0.03)
+    bar.set_label(label_text(label, 40))
+    if unit or float(colours.norm.vmax or 0) >= 1e4:
+        bar.ax.yaxis.set_major_formatter(EngFormatter(unit))
+
+
+def label_text(text: str, length: int = 160) -> str:
+    return literal(shortened(printable(text), length))
+
+
+def _add_legend(figure: Figure, entries: Sequence[tuple[str, str]]) -> None:
+    if not entries:
+        return
+    handles = [Patch(color=colour, label=label_text(name, 48)) for name, colour in entries]
+    widest = max(len(handle.get_label() or "") for handle in handles)
+    columns = min(len(handles), max(1, 150 // (widest + 7)))
+    figure.legend(
+        handles=handles, loc="outside lower center", ncols=columns, frameon=False, fontsize=9
+    )
+    more_lines = (len(handles) - 1) // columns
+    figure.set_figheight(figure.get_figheight() + 0.2 * more_lines)
+
+
+def _set_title(axes: Axes, title: str) -> None:
+    axes.set_title(label_text(title, 140), loc="left", fontsize=10.5)
+
+
+def time_axis(axes: Axes, begin_s: float, end_s: float) -> None:
+    """Data in seconds, labelled in the unit that suits the stretch."""
+    units = ((1.0, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns"))
+    scale, unit = next((pair for pair in units if end_s >= 2 * pair[0]), units[-1])
+    axes.xaxis.set_major_formatter(lambda time, _: f"{time / scale:.10g}")
+    axes.set(xlim=(begin_s, end_s), xlabel=f"time ({unit})")
+
+
+def _show(axes: Axes, trace: Trace, canvas: Canvas, image: Column) -> None:
+    begin, end, rows = canvas.grid.begin_ns / 1e9, canvas.grid.end_ns / 1e9, len(canvas.locations)
+    extent = (begin, end, rows - 0.5, -0.5)
+    axes.imshow((image * 255).round().astype(np.uint8), extent=extent, aspect="auto")
+    time_axis(axes, begin, end)
+    label_rows(axes, trace, canvas.locations)
+    axes.set_autoscale_on(False)
+
+
+def label_rows(axes: Axes, trace: Trace, locations: Column) -> None:
+    position = axes.get_position()
+    room = int(np.clip(5.5 * position.height * axes.figure.bbox_inches.height, 4, _MOST_ROW_LABELS))
+    ticks: Any = np.arange(len(locations))
+    if len(locations) > room:
+        ticks = MaxNLocator(room // 2, integer=True, steps=[1, 2, 4, 8, 10]).tick_values(
+            0, len(locations) - 1
+        )
+        ticks = ticks[(ticks >= 0) & (ticks < len(locations))].astype(int)
+    names = location_names(trace, locations[ticks])
+    axes.set_yticks(ticks, names, fontsize=9)
+    axes.set_ylabel("rank.thread" if "." in names[0] else "rank")
+    axes.tick_params(axis="y", length=0)
+    axes.spines["left"].set_visible(False)
+
+
+def _heights(trace_locations: int, canvas: Canvas) -> Column:
+    """Where each location is on the vertical axis; not-a-number if it is not shown."""
+    height = np.full(trace_locations, np.nan)
+    height[canvas.locations] = np.arange(len(canvas.locations))
+    return height
+
+
+def _draw_messages(axes: Axes, trace: Trace, canvas: Canvas) -> str:
+    """Lines from the start of a send to the end of its receive. Returns how many there are."""
+    calls, grid = trace.calls, canvas.grid
+    whole = (trace.messages.send_call >= 0) & (trace.messages.recv_call >= 0)
+    send, receive = trace.messages.send_call[whole], trace.messages.recv_call[whole]
+    shown = (grid.row_of[calls.location[send]] >= 0) & (grid.row_of[calls.location[receive]] >= 0)
+    visible = np.flatnonzero(
+        shown & (calls.begin[send] <= grid.end_ns) & (calls.end[receive] >= grid.begin_ns)
+    )
+    count = min(len(visible), MOST_MESSAGE_LINES)
+    drawn = np.random.default_rng(0).choice(visible, count, replace=False)
+    height = _heights(len(trace.locations), canvas)
+    starts = np.column_stack((calls.begin[send[drawn]] / 1e9, height[calls.location[send[drawn]]]))
+    ends = np.column_stack(
+        (calls.end[receive[drawn]] / 1e9, height[calls.location[receive[drawn]]])
+    )
+    opacity = 0.85 if count < 300 else 0.45
+    lines = list(np.stack((starts, ends), axis=1))
+    axes.add_collection(LineCollection(lines, colors="black", linewidths=0.6, alpha=opacity))
+    if count == len(visible):
+        axes.plot(*ends.T, ".", color="black", markersize=3, alpha=opacity)
+        return f"{count:,} messages"
+    return f"{count:,} of {len(visible):,} messages, at random"
+
+
+def _draw_path(axes: Axes, canvas: Canvas, path: Intervals) -> None:
+    grid = canvas.grid
+    path = path.take((path.end >= grid.begin_ns) & (path.begin <= grid.end_ns))
+    if len(path) > 2 * SLOTS:  # one stretch a pixel is all that can be seen
+        moments = np.linspace(grid.begin_ns, grid.end_ns, 2 * SLOTS)
+        path = path.take(np.unique(np.searchsorted(path.end, moments).clip(max=len(path) - 1)))
+    time = np.column_stack((path.begin, path.end)) / 1e9
+    height = np.repeat(_heights(len(grid.row_of), canvas)[path.location], 2)
+    axes.plot(time.ravel(), height, color="black", linewidth=0.5, alpha=0.6)
+    apart = np.full((len(path), 1), np.nan)
+    axes.plot(
+        np.hstack((time, apart)).ravel(),
+        np.hstack((height.reshape(-1, 2), apart)).ravel(),
+        color="black",
+        linewidth=2.5,
+        solid_capstyle="butt",
+        path_effects=[withStroke(linewidth=4, foreground="white")],
+    )

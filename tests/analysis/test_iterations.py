@@ -1,0 +1,79 @@
+import numpy as np
+import pytest
+
+from dimsim.analysis.iterations import find_iterations
+from dimsim.errors import InputError
+from dimsim.trace import Bursts, Calls, Regions, Trace
+from tests.analysis.stencil import serial, stencil
+
+NAMES = ("MPI_Init", "MPI_Bcast", "MPI_Sendrecv", "MPI_Allreduce", "MPI_Test", "MPI_Finalize")
+INIT, BCAST, SENDRECV, ALLREDUCE, TEST, FINALIZE = range(6)
+
+
+def program(steps, jitter=0.03):
+    """One rank, from (µs of computation, the call after it)."""
+    work, function = np.array(steps).T
+    noise = 1 + jitter * np.random.default_rng(1).standard_normal(len(work))
+    work = (1000 * work * noise).astype(np.int64)
+    end = np.cumsum(work + 1000)
+    location = np.zeros(len(end))
+    return Trace(
+        ranks=1,
+        runtime_ns=int(end[-1]),
+        bursts=Bursts(location=location, begin=end - 1000 - work, end=end - 1000),
+        calls=Calls(location=location, begin=end - 1000, end=end, function=function),
+        function_names=NAMES,
+    )
+
+
+@pytest.mark.parametrize("with_regions", [True, False])
+def test_boundaries_are_where_the_steps_begin(with_regions):
+    trace = stencil(4, 12, imbalance=0.4, jitter=0.05)
+    planted = [*trace.regions.begin[0:36:3], trace.runtime_ns]
+    if not with_regions:
+        trace = trace.replace(regions=Regions())
+    assert find_iterations(trace).tolist() == planted
+
+
+def test_start_up_and_shut_down_are_left_out():
+    body = [(500, SENDRECV), (300, SENDRECV), (50, ALLREDUCE)]
+    start_up = [(90_000, INIT), *[(5, BCAST)] * 30, (10, ALLREDUCE)]
+    trace = program([*start_up, *body * 20, (700, FINALIZE)])
+    assert find_iterations(trace).tolist() == trace.calls.end[31:-1:3].tolist()
+
+
+def test_identical_calls_are_told_apart_by_the_work_before_them():
+    body = [(900, SENDRECV), (3, SENDRECV), (3, SENDRECV), (20, SENDRECV)]
+    assert len(find_iterations(program(body * 25))) == 26
+
+
+def test_two_like_halves_are_one_iteration():
+    body = [(500, SENDRECV), (5, BCAST), (480, SENDRECV), (5, ALLREDUCE)]
+    assert len(find_iterations(program(body * 15))) == 16
+
+
+def test_occasional_extra_work_and_polls_do_not_hide_the_loop():
+    steps = []
+    for step in range(60):
+        steps += [(400, SENDRECV), *[(1, TEST)] * (step * 7 % 5), (100, ALLREDUCE)]
+        steps += [(900, BCAST)] * (step % 10 == 4)
+    assert len(find_iterations(program(steps))) == 61
+
+
+def test_a_run_without_a_loop_has_no_iterations():
+    assert not len(find_iterations(program([(10, INIT), (5000, ALLREDUCE), (10, FINALIZE)])))
+    assert not len(find_iterations(serial(1)))
+    assert not len(find_iterations(Trace(ranks=2, runtime_ns=0)))
+
+
+def test_a_region_can_mark_the_iterations():
+    trace = stencil(2, 3)
+    update = trace.regions.take(slice(2, 9, 3))
+    assert find_iterations(trace, "update").tolist() == [*update.begin, update.end[-1]]
+    with pytest.raises(InputError, match="did you mean 'update'"):
+        find_iterations(trace, "updat")
+
+
+def test_a_trace_without_a_clock_is_refused():
+    with pytest.raises(InputError, match="-m MACHINE"):
+        find_iterations(stencil().replace(timing="bursts_only"))
