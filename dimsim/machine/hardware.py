@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from dimsim.machine.units import Bandwidth, Bytes, Count, Ratio, Seconds
+from dimsim.machine.operations import OperationName
+from dimsim.machine.units import Bandwidth, Bytes, Count, Positive, Ratio, Seconds
 
 UNLIMITED = math.inf
 
@@ -21,7 +22,7 @@ class Placement:
     nodes. fill: as many consecutive ranks as a node has CPUs, and the rest on the last node.
     """
 
-    ranks_per_node: int = 1
+    ranks_per_node: Positive = 1
     order: Literal["block", "cyclic", "fill"] = "block"
     nodes: tuple[int, ...] = ()  # each rank's node; overrides the other two
 
@@ -97,7 +98,7 @@ class CollectiveFormulas:
     """How the dimemas model prices collectives. Operations are named as in `allreduce`."""
 
     model: StepModel = "log"
-    operations: Mapping[str, Phases] = field(default_factory=dict)
+    operations: Mapping[OperationName, Phases] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -105,7 +106,7 @@ class Collectives(CollectiveFormulas):
     """The formulas, and what the loggp model needs to choose and cost real algorithms."""
 
     library: Literal["mpich", "openmpi"] = "mpich"
-    algorithms: Mapping[str, str] = field(default_factory=dict)  # by operation
+    algorithms: Mapping[OperationName, str] = field(default_factory=dict)  # by operation
     reduce_bandwidth: Bandwidth = UNLIMITED  # how fast a rank combines received data
 
 
@@ -113,7 +114,7 @@ class Collectives(CollectiveFormulas):
 class NodeGroup:
     """Some nodes, numbered on from the group before. None keeps the machine's value."""
 
-    count: int = 1
+    count: Positive = 1
     site: int = 0
     cpus: Count | None = None
     ratio: Ratio | None = None

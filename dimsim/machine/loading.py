@@ -1,11 +1,48 @@
 """Find a machine by its name or path, and tell its format by content."""
 
+import os
+from pathlib import Path
+
+from dimsim.errors import InputError, suggestion
 from dimsim.files.reading import StrPath, read_text
 from dimsim.machine.cfg import parse_cfg
+from dimsim.machine.cfg_records import is_cfg
 from dimsim.machine.machine import Machine
+
+IDEAL = Machine(name="ideal", model="dimemas")
+
+_TRACE_STARTS = ("#Paraver", "#DIMEMAS:")
+
+
+def preset_files() -> dict[str, Path]:
+    import dimsim_configs
+
+    folder = Path(dimsim_configs.__file__).parent
+    return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
 
 
 def load_machine(source: StrPath) -> Machine:
-    if source == "ideal":
-        return Machine(name="ideal", model="dimemas")
-    return parse_cfg(read_text(source), source)
+    name = os.fspath(source)
+    # Unlike pathlib's, these tests do not raise for a name that is too long or not permitted.
+    if os.path.exists(name) and not os.path.isdir(name):  # noqa: PTH110, PTH112
+        return _read(source)
+    if name.lower() == IDEAL.name:
+        return IDEAL
+    presets = preset_files()
+    if name.lower() in presets:
+        return _read(presets[name.lower()])
+    if os.path.dirname(name) or os.path.isdir(name):  # noqa: PTH112, PTH120
+        return _read(source)
+    mend = suggestion(name, [IDEAL.name, *presets])
+    raise InputError(f"there is no machine file or preset named {name!r}; {mend}")
+
+
+def _read(path: StrPath) -> Machine:
+    text = read_text(path)
+    if text.startswith(_TRACE_STARTS):
+        raise InputError("this is a trace; a machine is a YAML file or a Dimemas .cfg", path)
+    if is_cfg(text):
+        return parse_cfg(text, path)
+    from dimsim.machine.yaml_file import parse_machine
+
+    return parse_machine(text, path)

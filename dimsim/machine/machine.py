@@ -1,9 +1,10 @@
 """An abstract machine, and the what-ifs to apply on it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
+from dimsim.files import schema
 from dimsim.files.reading import StrPath
 from dimsim.machine.hardware import (
     Collectives,
@@ -42,6 +43,44 @@ class Machine:
     @staticmethod
     def load(source: "Machine | StrPath") -> "Machine":
         """A machine from a YAML file, a Dimemas .cfg, a preset's name or "ideal"."""
-        from dimsim.machine.loading import load_machine
+        from dimsim.machine import checks, loading
 
-        return source if isinstance(source, Machine) else load_machine(source)
+        if isinstance(source, Machine):
+            return checks.with_current_warnings(source)
+        return loading.load_machine(source)
+
+    @staticmethod
+    def from_dict(data: Mapping[str, Any]) -> "Machine":
+        """From the keys of a machine file. Text carries its unit; numbers are in base units."""
+        from dimsim.machine.yaml_file import machine_from_data
+
+        return machine_from_data(data)
+
+    def to_dict(self) -> dict[str, Any]:
+        """What differs from the defaults, as JSON values that `from_dict` reads back exactly."""
+        return schema.plain(schema.form_of(Machine), self)
+
+    def to_yaml(self) -> str:
+        from dimsim.machine.yaml_file import machine_as_yaml
+
+        return machine_as_yaml(self)
+
+    def save(self, path: StrPath) -> None:
+        from dimsim.files.writing import write_text
+
+        write_text(path, self.to_yaml())
+
+    def with_settings(self, settings: Iterable[str] | Mapping[str, Any]) -> "Machine":
+        """A changed copy, from `["network.latency=5us"]` or `{"network.latency": 5e-6}`.
+
+        A setting holds everywhere: node groups, sites and pieces lose their own value for it.
+        """
+        from dimsim.machine.settings import apply_settings
+
+        return apply_settings(self, settings)
+
+    def setting(self, key: str) -> Any:
+        """The value at a dotted key, in base units."""
+        from dimsim.machine.settings import read_setting
+
+        return read_setting(self, key)

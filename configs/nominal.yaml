@@ -1,0 +1,8 @@
+# A modest cluster in Dimemas's terms. The numbers are round examples, not measurements.
+name: nominal
+model: dimemas
+placement: {ranks_per_node: 4, order: block}
+cpu: {ratio: 1}
+network: {latency: 8us, bandwidth: 256MiB/s, links: 1, buses: unlimited}
+intranode: {latency: 500ns, bandwidth: 8GB/s}
+eager_limit: 32KiB

@@ -1,0 +1,162 @@
+"""What no single key shows: parts that contradict each other, and keys that have no effect."""
+
+from dataclasses import replace
+from itertools import pairwise
+from operator import attrgetter
+
+from dimsim.files import limits
+from dimsim.files.schema import Keys, SchemaError
+from dimsim.machine.hardware import Path, Wan
+from dimsim.machine.machine import Machine
+
+_NO_EFFECT = "no effect: "
+_LOGGP_PATH_KEYS = (
+    "send_overhead",
+    "recv_overhead",
+    "send_bandwidth",
+    "recv_bandwidth",
+    "eager_limit",
+    "pieces",
+)
+_OTHER_MODEL = {"loggp": "dimemas", "dimemas": "loggp"}
+
+
+class _Unused:
+    """Keys that a model does not read. One comparison tells that they all have their defaults."""
+
+    def __init__(self, default: object, *keys: str) -> None:
+        self.keys = keys
+        self.values = attrgetter(*keys)
+        self.defaults = self.values(default)
+
+    def set_in(self, part: object, prefix: str = "") -> list[str]:
+        values = self.values(part)
+        if values == self.defaults:
+            return []
+        every = zip(self.keys, values, self.defaults, strict=True)
+        return [prefix + key for key, value, default in every if value != default]
+
+
+_NO_WAN = Wan()
+_UNUSED_IN_PATH = _Unused(Path(), *_LOGGP_PATH_KEYS)
+_UNUSED = {
+    "dimemas": _Unused(
+        Machine(),
+        *(f"network.{key}" for key in (*_LOGGP_PATH_KEYS, "topology")),
+        *(f"collectives.{key}" for key in ("library", "algorithms", "reduce_bandwidth")),
+        "async_progress",
+    ),
+    "loggp": _Unused(Machine(), "sites", "wan", "collectives.model", "collectives.operations"),
+}
+_DIMEMAS_GROUP_KEYS = ("latency", "links", "intranode", "wan_latency")
+
+
+def checked(machine: Machine) -> Machine:
+    check_consistency(machine, Machine())
+    return with_current_warnings(machine)
+
+
+def with_current_warnings(machine: Machine) -> Machine:
+    """The machine, with a warning for the keys that nothing will read, and no stale one."""
+    current = _without_effect(machine)
+    if not current and not machine.warnings:
+        return machine
+    kept = [warning for warning in machine.warnings if not warning.startswith(_NO_EFFECT)]
+    warnings = (*kept, *(_NO_EFFECT + each for each in current))
+    return machine if warnings == machine.warnings else replace(machine, warnings=warnings)
+
+
+def _without_effect(machine: Machine) -> list[str]:
+    found = []
+    if keys := _other_models_keys(machine):
+        found.append(
+            f"{', '.join(keys)} (only for model: {_OTHER_MODEL[machine.model]}, "
+            f"and this machine's is {machine.model})"
+        )
+    if machine.model == "dimemas":
+        if len(machine.sites) < 2 and machine.wan != _NO_WAN:
+            found.append("wan (it joins sites, and this machine has only one)")
+        if "reduce" in machine.collectives.operations:
+            found.append("collectives.operations.reduce (its members send straight to the root)")
+    placement = machine.placement
+    if placement.nodes and (placement.order != "block" or placement.ranks_per_node != 1):
+        found.append("placement.order and ranks_per_node (placement.nodes overrides them)")
+    elif placement.ranks_per_node != 1 and placement.order == "fill":
+        found.append("placement.ranks_per_node (order: fill goes by the nodes' CPUs)")
+    elif placement.ranks_per_node != 1 and placement.order == "cyclic" and machine.nodes:
+        found.append("placement.ranks_per_node (order: cyclic deals ranks to all of `nodes`)")
+    for name, change in machine.regions.items():
+        if change.duration is not None and change.ratio != 1:
+            found.append(f"the ratio of region {name!r} (its duration overrides it)")
+    return found
+
+
+def _other_models_keys(machine: Machine) -> list[str]:
+    keys = _UNUSED[machine.model].set_in(machine)
+    if machine.model == "loggp":
+        for group in machine.nodes:
+            keys += [f"nodes.*.{k}" for k in _DIMEMAS_GROUP_KEYS if getattr(group, k) is not None]
+    else:
+        if machine.intranode:
+            keys += _UNUSED_IN_PATH.set_in(machine.intranode, "intranode.")
+        for group in machine.nodes:
+            if group.intranode:
+                keys += _UNUSED_IN_PATH.set_in(group.intranode, "nodes.*.intranode.")
+    return list(dict.fromkeys(keys)) if keys else keys
+
+
+def check_consistency(machine: Machine, sound: Machine) -> None:
+    """Looks only at the parts that are not those of `sound`, since sweeps call it so often."""
+    if machine.network.pieces is not sound.network.pieces:
+        _check_pieces(machine.network, ("network",))
+    if machine.intranode and machine.intranode is not sound.intranode:
+        _check_pieces(machine.intranode, ("intranode",))
+    if machine.nodes is not sound.nodes or machine.placement is not sound.placement:
+        _check_nodes(machine)
+    if (
+        machine.nodes is not sound.nodes
+        or machine.sites is not sound.sites
+        or machine.wan is not sound.wan
+    ):
+        _check_sites(machine)
+
+
+def _check_pieces(path: Path, keys: Keys) -> None:
+    for index, (before, piece) in enumerate(pairwise(path.pieces), 1):
+        if piece.from_size <= before.from_size:
+            at = (*keys, "pieces", index, "from_size")
+            raise SchemaError("it must be larger than that of the piece before", at)
+
+
+def _check_nodes(machine: Machine) -> None:
+    count = sum(group.count for group in machine.nodes)
+    if count > limits.MAX_RANKS:
+        raise SchemaError(f"more nodes than the limit of {limits.MAX_RANKS:,}", ("nodes",))
+    last = (count or limits.MAX_RANKS) - 1
+    for rank, node in enumerate(machine.placement.nodes):
+        if node > last:
+            cause = f"there is no node {node}; they are 0 to {last}"
+            raise SchemaError(cause, ("placement", "nodes", rank))
+
+
+def _check_sites(machine: Machine) -> None:
+    count = len(machine.sites) or 1
+    named: list[tuple[int, Keys]] = [
+        (group.site, ("nodes", index, "site")) for index, group in enumerate(machine.nodes)
+    ]
+    for index, connection in enumerate(machine.wan.connections):
+        at = ("wan", "connections", index)
+        named += [(site, (*at, "sites")) for site in connection.sites]
+        if connection.sites[0] == connection.sites[1]:
+            raise SchemaError("a connection joins two different sites", (*at, "sites"))
+        if any(low > high for low, high in connection.sizes):
+            raise SchemaError("each range is [smallest, largest]", (*at, "sizes"))
+    for site, keys in named:
+        if site >= count:
+            raise SchemaError(f"there is no site {site}; `sites` has 0 to {count - 1}", keys)
+    if count > 1 and not machine.nodes:
+        raise SchemaError("several sites need `nodes`, to say which are where", ("sites",))
+    for index, each in enumerate(machine.sites):
+        if len(each.flight_times) not in (0, count):
+            cause = f"expected a time to each of the {count} sites"
+            raise SchemaError(cause, ("sites", index, "flight_times"))

@@ -1,0 +1,45 @@
+"""The machine file, and the same content as plain data."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from dimsim.errors import InputError
+from dimsim.files import schema
+from dimsim.files.reading import StrPath
+from dimsim.files.yaml import dump_yaml, parse_yaml
+from dimsim.machine.checks import checked
+from dimsim.machine.machine import Machine
+from dimsim.machine.units import Positive
+
+VERSION = 1
+
+
+def machine_from_data(data: Any, folder: Path = Path()) -> Machine:
+    if isinstance(data, Mapping):
+        data = dict(data)
+        version = schema.build(schema.form_of(Positive), data.pop("version", 1), ("version",))
+        if version > VERSION:
+            raise schema.SchemaError(
+                f"it is {version}, and this dimsim reads machines up to version {VERSION}; "
+                "upgrade dimsim",
+                ("version",),
+            )
+    return checked(schema.build(schema.form_of(Machine), data, folder=folder))
+
+
+def parse_machine(text: str, path: StrPath) -> Machine:
+    document = parse_yaml(text, path)
+    data = document.data
+    if data is None:
+        raise InputError("it is empty; `dimsim machines nominal` prints an example", path)
+    if isinstance(data, dict):
+        data = {"name": Path(path).stem, **data}
+    with document.locating():
+        return machine_from_data(data, Path(path).parent)
+
+
+def machine_as_yaml(machine: Machine) -> str:
+    # Without a name the file would be named after itself, and the model is too weighty to imply.
+    head = {"version": VERSION, "name": machine.name, "model": machine.model}
+    return dump_yaml(head | machine.to_dict())
