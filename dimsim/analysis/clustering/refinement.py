@@ -1,0 +1,128 @@
+"""Use the program's structure to mend what density alone gets wrong.
+
+An imbalanced phase shows as several dense groups, and a disturbed burst lies outside all of them.
+Yet they run at the same point of the program as the rest of their phase.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dimsim.analysis.clustering.density import STRAY, fences
+from dimsim.analysis.clustering.features import RESOLUTION, Features
+from dimsim.analysis.clustering.spmd import occupancy
+from dimsim.analysis.groups import overlap, rows_by_group, shares
+from dimsim.trace import Trace
+from dimsim.trace.table import Column
+
+_SIMULTANEOUS = 0.8  # of the rarer group's columns
+_SAME_PLACE = 0.5
+_SAME_RANKS = 0.2
+# One phase may have this much more IPC on other ranks; on the same ranks, only its work may vary.
+_IPC_RATIO_ACROSS_RANKS = 1.5
+_IPC_RATIO_WITHIN_RANKS = 1.15
+_DRIFT = 0.15  # a gap in the logarithm of work that one piece of code may leave
+
+
+@dataclass(frozen=True)
+class _Profile:
+    low: Column  # the 10th percentile of each axis
+    middle: Column
+    high: Column
+    places: dict[int, float]
+    starts: dict[int, float]
+    locations: dict[int, float]
+
+    @classmethod
+    def of(cls, trace: Trace, features: Features, rows: Column) -> "_Profile":
+        low, middle, high = np.quantile(features.points[rows], [0.1, 0.5, 0.9], axis=0)
+        return cls(
+            low,
+            middle,
+            high,
+            shares(features.place[rows]),
+            shares(features.start[rows]),
+            shares(trace.bursts.location[rows]),
+        )
+
+
+def join_phases(trace: Trace, features: Features, group: Column, columns: Column) -> Column:
+    """The groups renumbered so that those that are one phase share a number."""
+    from scipy.sparse.csgraph import connected_components
+
+    members = rows_by_group(group)
+    if len(members) < 2:
+        return group
+    profiles = [_Profile.of(trace, features, rows) for rows in members]
+    linked = _simultaneous(group, columns, len(members))
+    for first, second in zip(*np.nonzero(linked), strict=True):
+        linked[first, second] = _one_phase(profiles[first], profiles[second], features)
+    if features.has_sites:
+        linked |= _drifting(profiles)
+    phase = connected_components(linked, directed=False)[1]
+    return np.where(group >= 0, phase[group], group)
+
+
+def _simultaneous(group: Column, columns: Column, groups: int) -> Column:
+    from scipy.sparse import csr_array
+
+    owner, column, _ = occupancy(columns, group)
+    shape = (groups, int(column.max(initial=0)) + 1)
+    occurs = csr_array((np.ones(len(owner)), (owner, column)), shape=shape)
+    together = (occurs @ occurs.T).toarray()
+    rarer = np.minimum.outer(together.diagonal(), together.diagonal())
+    return np.triu((together > 0) & (together >= _SIMULTANEOUS * rarer), 1)
+
+
+def _ipc_ratio(one: _Profile, other: _Profile) -> float:
+    return float(np.exp(np.abs(one.middle[1:] - other.middle[1:]).sum()))
+
+
+def _one_phase(one: _Profile, other: _Profile, features: Features) -> bool:
+    same_end = overlap(one.places, other.places) >= _SAME_PLACE
+    if overlap(one.locations, other.locations) <= _SAME_RANKS:
+        same_code = same_end or overlap(one.starts, other.starts) >= _SAME_PLACE
+        same_code |= not features.has_sites
+        return same_code and _ipc_ratio(one, other) <= _IPC_RATIO_ACROSS_RANKS
+    return features.has_sites and same_end and _ipc_ratio(one, other) <= _IPC_RATIO_WITHIN_RANKS
+
+
+def _drifting(profiles: list[_Profile]) -> Column:
+    """Pairs of groups from one call site whose work differs by a small step."""
+    low, high = np.array([(p.low[0], p.high[0]) for p in profiles]).T
+    place = np.array([max(p.places, key=p.places.__getitem__) for p in profiles])
+    gap = np.subtract.outer(low, high)
+    linked = np.triu((np.maximum(gap, gap.T) <= _DRIFT) & np.equal.outer(place, place), 1)
+    for first, second in zip(*np.nonzero(linked), strict=True):
+        one, other = profiles[first], profiles[second]
+        linked[first, second] = (
+            overlap(one.places, other.places) > _SIMULTANEOUS
+            and _ipc_ratio(one, other) <= _IPC_RATIO_WITHIN_RANKS
+        )
+    return linked
+
+
+def adopt_strays(features: Features, group: Column, columns: Column) -> Column:
+    """A stray joins the group that fills its column, if it ends at one of that group's calls.
+
+    With counters it must also match the group in instructions or in IPC.
+    """
+    strays = np.flatnonzero((group == STRAY) & (columns >= 0))
+    owner, column, present = occupancy(columns, group)
+    majority = 2 * present >= np.bincount(columns[columns >= 0])[column]
+    host = np.full(int(columns.max(initial=0)) + 1, STRAY)
+    host[column[majority]] = owner[majority]
+    group = group.copy()
+    members = rows_by_group(group)
+    for number, candidates in enumerate(rows_by_group(host[columns[strays]])):
+        if not len(candidates):
+            continue
+        rows, own = strays[candidates], members[number]
+        fits = np.isin(features.place[rows], features.place[own])
+        if features.basis == "counters":
+            spread = np.quantile(features.points[own], [0.1, 0.9], axis=0)
+            low, high = fences(*spread, RESOLUTION["counters"])
+            points = features.points[rows]
+            fits &= ~((points < low) | (points > high)).all(axis=1)
+        group[rows[fits]] = number
+    return group

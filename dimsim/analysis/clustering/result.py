@@ -1,0 +1,198 @@
+"""The clusters of a run, and the figures that describe each."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
+
+from dimsim.analysis.clustering.features import Basis, Features
+from dimsim.analysis.clustering.spmd import spmd_scores
+from dimsim.analysis.groups import rows_by_group, shares
+from dimsim.trace import CYCLES, INSTRUCTIONS, Trace
+from dimsim.trace.table import Column, frozen
+
+NOISE = 0
+FILTERED = -1
+
+_SITES_LISTED = 5
+_LEAST_SITE_SHARE = 0.01
+
+
+@dataclass(frozen=True)
+class SiteShare:
+    site: str  # `solver.f90:42`, or the MPI function where the trace has no call sites
+    function: str
+    stack: tuple[str, ...]  # innermost first
+    share: float  # of the cluster's time
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """Counts are means per burst, over the bursts where they are known.
+
+    A balance is the mean over the maximum of the ranks' totals; `step_balance` takes the maximum
+    at each occurrence, and so also sees an imbalance that moves between ranks.
+    """
+
+    id: int
+    bursts: int
+    ranks: int
+    time_s: float  # summed over all threads
+    time_share: float
+    mean_duration_s: float
+    instructions: float | None
+    ipc: float | None
+    frequency_hz: float | None
+    counters: dict[str, float]
+    load_balance: float
+    instruction_balance: float | None
+    step_balance: float | None
+    spmd_score: float | None  # None if no main thread runs it
+    parts: int  # the dense groups that refinement joined
+    begins_at: tuple[SiteShare, ...]
+    ends_at: tuple[SiteShare, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Clustering:
+    """`labels` has a cluster's id, NOISE or FILTERED for each row of `trace.bursts`."""
+
+    clusters: tuple[Cluster, ...]
+    time_clustered: float
+    time_noise: float
+    time_filtered: float
+    spmd_score: float | None
+    basis: Basis
+    resolution: float
+    warnings: tuple[str, ...]
+    trace: Trace = field(repr=False)
+    labels: Column = field(repr=False)
+    columns: Column = field(repr=False)  # bursts at one point of the program share one; or NONE
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "clusters": [asdict(cluster) for cluster in self.clusters],
+            "time_clustered": self.time_clustered,
+            "time_noise": self.time_noise,
+            "time_filtered": self.time_filtered,
+            "spmd_score": self.spmd_score,
+            "basis": self.basis,
+            "resolution": self.resolution,
+            "warnings": list(self.warnings),
+        }
+
+
+def describe(
+    trace: Trace,
+    features: Features,
+    labels: Column,
+    dense: Column,
+    columns: Column,
+    resolution: float,
+    warnings: list[str],
+) -> Clustering:
+    members = rows_by_group(labels - 1)
+    scores = spmd_scores(columns, labels - 1, len(members), trace.ranks)
+    total = max(int(features.duration.sum()), 1)
+    clusters = []
+    for index, rows in enumerate(members):
+        duration = features.duration[rows]
+        instructions = mean_count(trace, INSTRUCTIONS, rows)
+        counts = {name: mean_count(trace, name, rows) for name in trace.counters}
+        clusters.append(
+            Cluster(
+                id=index + 1,
+                bursts=len(rows),
+                ranks=len(np.unique(trace.locations.rank[trace.bursts.location[rows]])),
+                time_s=int(duration.sum()) / 1e9,
+                time_share=int(duration.sum()) / total,
+                mean_duration_s=float(duration.mean()) / 1e9,
+                instructions=instructions,
+                ipc=ipc_of(trace, rows),
+                frequency_hz=frequency_of(trace, rows),
+                counters={name: count for name, count in counts.items() if count is not None},
+                load_balance=balance_of(trace, rows, duration),
+                instruction_balance=_instruction_balance(trace, rows),
+                step_balance=_step_balance(columns[rows], duration),
+                spmd_score=None if np.isnan(scores[index]) else float(scores[index]),
+                parts=max(len(shares(np.maximum(dense[rows], -1))), 1),
+                begins_at=_site_shares(trace, features.start[rows], duration),
+                ends_at=_site_shares(trace, features.place[rows], duration),
+            )
+        )
+    scored = [(c.spmd_score, c.time_s) for c in clusters if c.spmd_score is not None]
+    return Clustering(
+        clusters=tuple(clusters),
+        time_clustered=int(features.duration[labels > NOISE].sum()) / total,
+        time_noise=int(features.duration[labels == NOISE].sum()) / total,
+        time_filtered=int(features.duration[labels == FILTERED].sum()) / total,
+        spmd_score=sum(s * t for s, t in scored) / sum(t for _, t in scored) if scored else None,
+        basis=features.basis,
+        resolution=resolution,
+        warnings=(*trace.warnings, *warnings),
+        trace=trace,
+        labels=frozen(labels, np.int32),
+        columns=frozen(columns, np.int64),
+    )
+
+
+def _counts(trace: Trace, counter: str, rows: Column) -> Column:
+    if counter not in trace.counters:
+        return np.full(len(rows), -1.0)
+    return trace.counters[counter][rows].astype(float)
+
+
+def _ratio(above: Column, below: Column) -> float | None:
+    """Of the sums over the rows where both are known."""
+    known = (above >= 0) & (below > 0)
+    return float(above[known].sum() / below[known].sum()) if known.any() else None
+
+
+def mean_count(trace: Trace, counter: str, rows: Column) -> float | None:
+    return _ratio(_counts(trace, counter, rows), np.ones(len(rows)))
+
+
+def ipc_of(trace: Trace, rows: Column) -> float | None:
+    return _ratio(_counts(trace, INSTRUCTIONS, rows), _counts(trace, CYCLES, rows))
+
+
+def frequency_of(trace: Trace, rows: Column) -> float | None:
+    seconds = (trace.bursts.end[rows] - trace.bursts.begin[rows]) / 1e9
+    return _ratio(_counts(trace, CYCLES, rows), seconds)
+
+
+def balance_of(trace: Trace, rows: Column, amount: Column) -> float:
+    """Mean over maximum of the totals per rank; a rank without such bursts counts as idle."""
+    rank = trace.locations.rank[trace.bursts.location[rows]]
+    totals = np.bincount(rank, amount, trace.ranks)
+    return float(totals.mean() / totals.max()) if totals.any() else 1.0
+
+
+def _instruction_balance(trace: Trace, rows: Column) -> float | None:
+    counts = _counts(trace, INSTRUCTIONS, rows)
+    return balance_of(trace, rows, counts) if (counts >= 0).all() else None
+
+
+def _step_balance(columns: Column, duration: Column) -> float | None:
+    aligned = columns >= 0
+    if not aligned.any():
+        return None
+    _, step, present = np.unique(columns[aligned], return_inverse=True, return_counts=True)
+    longest = np.zeros(len(present))
+    np.maximum.at(longest, step, duration[aligned].astype(float))
+    return float(duration[aligned].sum() / (longest @ present))
+
+
+def _site_shares(trace: Trace, place: Column, duration: Column) -> tuple[SiteShare, ...]:
+    found = []
+    for index, share in sorted(shares(place, duration).items(), key=lambda item: -item[1]):
+        if share < _LEAST_SITE_SHARE or len(found) == _SITES_LISTED:
+            break
+        if index < len(trace.sites):
+            frames = trace.sites[index]
+            stack = tuple(frame.label for frame in frames)
+            found.append(SiteShare(stack[0], frames[0].function, stack, share))
+        elif index > len(trace.sites):
+            name = trace.function_names[index - len(trace.sites) - 1]
+            found.append(SiteShare(name, name, (name,), share))
+    return tuple(found)
