@@ -1,0 +1,21 @@
+from pathlib import Path
+from typing import Any
+
+from dimsim.formats.paraver._records import RecordParser
+from dimsim.formats.paraver.header import Header
+
+OWN_RANK: int
+
+class Scanner(RecordParser):
+    has_samples: bool
+    late_records: int
+    overlapping_states: int
+    backward_states: int
+    calls_not_left: int
+    sample_records: int
+    messages_left_out: int
+    def __init__(
+        self, header: Header, path: Path, sampled: bool = False, earlier: Scanner | None = None
+    ) -> None: ...
+    def latest_time_seen(self) -> int: ...
+    def finish(self) -> dict[str, Any]: ...

@@ -1,0 +1,66 @@
+"""What a user should know before trusting a number from this file."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from dimsim.formats.paraver import codes
+from dimsim.formats.paraver._scanner import Scanner
+from dimsim.formats.paraver.header import Header
+from dimsim.trace import Operation, Trace
+from dimsim.trace.mpi import CallKind, calls_of_kind, functions_where, operation_of
+
+_NOTICEABLE_SHARE = 0.01
+
+
+def about_records(scanner: Scanner, header: Header) -> Iterator[str]:
+    if header.applications > 1:
+        lost = scanner.messages_left_out
+        messages = f", and {lost:,} messages with the others are left out" if lost else ""
+        yield f"the file holds {header.applications} applications; only the first is read{messages}"
+    if scanner.backward_states:
+        yield f"{scanner.backward_states:,} states end before they begin and are left out"
+    if scanner.overlapping_states:
+        yield f"{scanner.overlapping_states:,} states overlap the one before and are shortened"
+    if scanner.calls_not_left:
+        yield (
+            f"{scanner.calls_not_left:,} MPI calls have no exit; each is taken to last until its "
+            "thread computes, calls MPI again or ends"
+        )
+
+
+def about_the_run(trace: Trace) -> Iterator[str]:
+    events = trace.events
+    polls = np.isin(events.type, codes.TIME_IN_FAILED_POLLS)
+    if polls.any():
+        polling = events.value[polls].sum(dtype=float)
+        useful = trace.bursts.duration.sum(dtype=float)
+        if polling > _NOTICEABLE_SHARE * useful > 0:
+            yield (
+                f"{min(polling / useful, 1):.0%} of the useful time went to MPI_Test and "
+                "MPI_Iprobe calls that found nothing; the tracer counts them as computation"
+            )
+    flushes = events.time[(events.type == codes.FLUSH) & (events.value != 0)]
+    if len(flushes) and len(trace.calls):
+        last_call = trace.calls.begin.max(where=~calls_of_kind(trace, CallKind.FINALIZE), initial=0)
+        finalize = trace.calls.begin[calls_of_kind(trace, CallKind.FINALIZE)]
+        if early := np.count_nonzero(flushes < finalize.min(initial=last_call)):
+            yield (
+                f"the tracer wrote out its buffer {early:,} times in mid-run; ranks that waited "
+                "for that appear to wait for communication"
+            )
+    if codes.STATE_NAMES[codes.TRACING_OFF] in trace.overhead_names:
+        yield "tracing was switched off for a part of the run; that time is not counted as useful"
+    collective = functions_where(trace, lambda name: operation_of(name) is not None)
+    described = np.count_nonzero(trace.collectives.operation != Operation.SETUP)
+    if bare := np.count_nonzero(collective[trace.calls.function]) - described:
+        yield f"{bare:,} collective calls name no known communicator; a replay passes over them"
+
+
+def why_not_replayable(trace: Trace) -> str:
+    modes = trace.events.value[trace.events.type == codes.TRACING_MODE]
+    if (modes == codes.BURST_MODE).any():
+        return "it was recorded in Extrae's burst mode, which leaves out the MPI calls"
+    if len(trace.messages) and not len(trace.calls):
+        return "it has messages but no MPI calls to tie them to, as after a filter"
+    return ""

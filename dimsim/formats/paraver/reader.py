@@ -1,0 +1,211 @@
+"""Builds a Trace from a scanned .prv and its labels."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dimsim.errors import InputError
+from dimsim.formats.paraver import _linking, cautions, codes
+from dimsim.formats.paraver.code_places import Sites, burst_sites, with_regions
+from dimsim.formats.paraver.communication import tie_messages, with_collectives
+from dimsim.formats.paraver.header import Header, Remarks, read_header, read_remarks
+from dimsim.formats.paraver.labels import Labels
+from dimsim.formats.paraver.scanning import Scan, scan
+from dimsim.trace import (
+    NONE,
+    UNKNOWN_COUNT,
+    Bursts,
+    Calls,
+    Events,
+    EventType,
+    LocationKind,
+    Locations,
+    Overheads,
+    Samples,
+    Trace,
+)
+from dimsim.trace.nesting import location_ends
+from dimsim.trace.table import Column
+
+_STREAM_NAMES = ("CUDA", "HIP", "GPU")
+
+
+def read_trace(path: Path) -> Trace:
+    header = read_header(path)
+    scanned = scan(path, header)
+    scanner = scanned.scanner
+    counts = scanner.record_counts
+    if not any(counts.values()) and (scanned.ends_mid_record or header.duration_ns):
+        raise InputError("the file ends before its first record", path, scanner.line + 1)
+    remarks = read_remarks(scanner.text_lines, header, path)
+    labels = Labels.beside(path)
+    tables = scanner.finish()
+
+    sites = Sites(tables["stacks"], labels)
+    trace = _timeline(tables, header, labels, sites)
+    trace = _with_states(trace, tables, labels, has_states=bool(counts["state"] or remarks.notes))
+    trace = trace.replace(messages=tie_messages(trace, tables.pop("messages")))
+    trace = with_collectives(
+        trace,
+        tables.pop("collectives"),
+        remarks.communicators,
+        starts_mid_run=remarks.is_cut or remarks.notes.get("starts_mid_run", False),
+    )
+    trace = with_regions(trace, labels, tables["last_times"])
+    site = burst_sites(trace, sites)
+    trace = trace.replace(bursts=trace.bursts.replace(site=site), sites=sites.all())
+    if not labels.found and (trace.sites or trace.region_names):
+        trace = trace.with_warnings("there is no .pcf beside it, so functions have no names")
+    trace = _with_ending(trace, scanned, header, remarks)
+    return _with_remarks(trace, scanned, header, remarks)
+
+
+def _timeline(tables: dict[str, Any], header: Header, labels: Labels, sites: Sites) -> Trace:
+    """The tables that need no more than names."""
+    for name in ("calls", "samples"):
+        tables[name]["site"] = sites.of_scanned(tables[name]["site"])
+    events = Events(**tables.pop("events"))
+    locations, node_names = _locations(header, labels)
+    return Trace(
+        ranks=header.ranks,
+        runtime_ns=header.duration_ns,
+        locations=locations,
+        node_names=node_names,
+        calls=Calls(**tables.pop("calls")),
+        function_names=tuple(map(labels.function, tables["functions"])),
+        events=events,
+        event_types={
+            kind: EventType(labels.types.get(kind) or f"type {kind}", labels.values(kind))
+            for kind in _distinct(events.type).tolist()
+        },
+        samples=Samples(**tables.pop("samples")),
+        sample_counters=_by_name(tables.pop("sample_counters"), labels),
+    )
+
+
+def _distinct(values: Column, block: int = 2**20) -> Column:
+    """As np.unique, without a sorted copy of the whole column."""
+    found: set[int] = set()
+    for start in range(0, len(values), block):
+        ordered = np.sort(values[start : start + block])
+        found.update(ordered[np.append(True, ordered[1:] != ordered[:-1])].tolist())
+    return np.array(sorted(found), values.dtype)
+
+
+def _locations(header: Header, labels: Labels) -> tuple[Locations, tuple[str, ...]]:
+    ranks = np.arange(header.ranks)
+    further = np.repeat(ranks, header.threads - 1)
+    rank = np.concatenate([ranks, further])
+    thread = np.arange(len(rank)) - header.second_thread_locations()[rank] + 1
+    thread[: header.ranks] = 0
+
+    names = labels.rows.get("THREAD", [])
+    is_stream = np.array([*(name.startswith(_STREAM_NAMES) for name in names), False])
+    row = np.minimum((np.cumsum(header.threads) - header.threads)[rank] + thread, len(names))
+    kind = np.where(is_stream[row] & (thread > 0), LocationKind.GPU_STREAM, LocationKind.THREAD)
+
+    numbers = _distinct(header.nodes[header.nodes > 0])
+    node = np.where(header.nodes > 0, np.searchsorted(numbers, header.nodes), NONE)
+    listed = labels.rows.get("NODE", [])
+    node_names = tuple(listed[n - 1] if n <= len(listed) else f"node{n}" for n in numbers.tolist())
+    return Locations(rank=rank, thread=thread, kind=kind, node=node[rank]), node_names
+
+
+def _by_name(columns: dict[int, Column], labels: Labels) -> dict[str, Column]:
+    named: dict[str, Column] = {}
+    for kind, values in columns.items():
+        name = labels.counter(kind)
+        named[f"{name}_{kind}" if name in named else name] = values
+    return named
+
+
+def _with_states(trace: Trace, tables: dict[str, Any], labels: Labels, has_states: bool) -> Trace:
+    """Bursts and overheads: the states, less whatever part of them lies inside an MPI call."""
+    last_times = tables["last_times"]
+    bursts, counters = Bursts(**tables.pop("bursts")), _by_name(tables.pop("counters"), labels)
+    if not has_states:
+        active = np.flatnonzero(last_times)
+        bursts = Bursts(location=active, end=last_times[active])
+        trace = trace.with_warnings("the file has no states, so all time outside MPI is useful")
+    if (parts := _linking.parts_outside(bursts, trace.calls)) is not None:
+        row, begin, end = parts
+        whole = end - begin == bursts.duration[row]
+        counters = {n: np.where(whole, c[row], UNKNOWN_COUNT) for n, c in counters.items()}
+        lost = bursts.duration.sum(dtype=float) - (end - begin).sum(dtype=float)
+        bursts = bursts.take(row).replace(begin=begin, end=end)
+        if has_states and lost:
+            trace = trace.with_warnings(
+                f"{lost / 1e9:.3g} s of the Running state lie inside MPI calls, and count as MPI"
+            )
+    trace = trace.replace(bursts=bursts, counters=counters)
+
+    columns = tables.pop("overheads")
+    states = _distinct(np.append(columns["state"], codes.IDLE))
+    overheads = Overheads(name=np.searchsorted(states, columns.pop("state")), **columns)
+    if (parts := _linking.parts_outside(overheads, trace.calls)) is not None:
+        overheads = overheads.take(parts[0]).replace(begin=parts[1], end=parts[2])
+    idle = int(np.searchsorted(states, codes.IDLE))
+    overheads = _up_to_last_events(trace, overheads, last_times, idle)
+    used = _distinct(overheads.name)
+    return trace.replace(
+        overheads=overheads.replace(name=np.searchsorted(used, overheads.name)),
+        overhead_names=tuple(map(labels.state, states[used].tolist())),
+    )
+
+
+def _up_to_last_events(trace: Trace, overheads: Overheads, last: Column, idle: int) -> Overheads:
+    """A thread lasts until its last event, also where no state reaches that far."""
+    reached = location_ends(trace.replace(overheads=overheads))
+    short = np.flatnonzero(reached < last)
+    if not len(short):
+        return overheads
+    name = np.full(len(short), idle)
+    trailing = Overheads(location=short, begin=reached[short], end=last[short], name=name)
+    both = Overheads.concatenate([overheads, trailing])
+    return both.take(np.argsort(both.location, kind="stable"))
+
+
+def _with_ending(trace: Trace, scanned: Scan, header: Header, remarks: Remarks) -> Trace:
+    """Checks the header's duration against the records, and whether the file is cut off."""
+    last = scanned.scanner.latest_time_seen()
+    marks = trace.events.value[trace.events.type == codes.APPLICATION]
+    unfinished = np.count_nonzero(marks) > np.count_nonzero(marks == 0) and not remarks.is_cut
+    if scanned.ends_mid_record or (not remarks.has_end_mark if remarks.notes else unfinished):
+        return trace.replace(runtime_ns=last, truncated=True).with_warnings(
+            f"the file is cut off after line {scanned.scanner.line:,}; its whole records reach "
+            f"{last / 1e9:.6g} s of {header.duration_ns / 1e9:.6g} s"
+        )
+    span = (
+        f"the header says {header.duration_ns / 1e9:.9g} s, the records end at {last / 1e9:.9g} s"
+    )
+    if last > header.duration_ns:
+        return trace.replace(runtime_ns=last).with_warnings(f"{span}; the records are believed")
+    if last < header.duration_ns and not (remarks.is_cut or remarks.notes):
+        return trace.with_warnings(f"{span}; the file may be cut off")
+    return trace
+
+
+def _with_remarks(trace: Trace, scanned: Scan, header: Header, remarks: Remarks) -> Trace:
+    scanner, notes = scanned.scanner, remarks.notes
+    facts = {
+        "applications": header.applications,
+        "time_unit_ns": header.unit_ns,
+        "records": scanner.record_counts,
+        "sample_records": scanner.sample_records,
+        "is_cut": remarks.is_cut,
+    }
+    warnings = (
+        *notes.get("warnings", ()),
+        *trace.warnings,
+        *cautions.about_records(scanner, header),
+        *cautions.about_the_run(trace),
+    )
+    return trace.replace(
+        timing=notes.get("timing", "measured"),
+        truncated=trace.truncated or notes.get("truncated", False),
+        partners_may_be_missing=trace.truncated or notes.get("partners_may_be_missing", True),
+        not_replayable=notes.get("not_replayable") or cautions.why_not_replayable(trace),
+        warnings=tuple(dict.fromkeys(warnings)),
+        metadata={**notes.get("metadata", {}), "paraver": facts},
+    )
