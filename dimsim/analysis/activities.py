@@ -8,7 +8,7 @@ import numpy as np
 from dimsim.errors import InputError, suggestion
 from dimsim.files.reading import StrPath
 from dimsim.formats import load
-from dimsim.trace import NONE, DeviceWorkKind, LocationKind, Regions, Trace
+from dimsim.trace import NONE, DeviceWorkKind, Regions, Trace
 from dimsim.trace.mpi import CallKind, kind_of
 from dimsim.trace.table import Column, column
 from dimsim.trace.tables import Intervals
@@ -90,36 +90,16 @@ def named(name: str, names: Sequence[str], kind: str) -> int:
     return alike[0]
 
 
-def location_names(trace: Trace, locations: Column) -> list[str]:
-    """`3` for a rank with one thread, `3.1` for a thread, `3 GPU 0` for a stream."""
-    rows = trace.locations
-    on_gpu = rows.kind == LocationKind.GPU_STREAM
-    threaded = np.count_nonzero(~on_gpu) > trace.ranks
-    first_stream = np.full(trace.ranks, np.iinfo(np.int32).max)
-    np.minimum.at(first_stream, rows.rank[on_gpu], rows.thread[on_gpu])
-
-    def name(location: int) -> str:
-        rank, thread = rows.rank[location], rows.thread[location]
-        if on_gpu[location]:
-            return f"{rank} GPU {thread - first_stream[rank]}"
-        return f"{rank}.{thread}" if threaded else str(rank)
-
-    return [name(location) for location in locations]
-
-
-def locations_in_order(trace: Trace, ranks: Sequence[int] | None = None) -> Column:
-    """Each rank's threads, then its GPU streams."""
-    rows = trace.locations
-    order = np.lexsort((rows.thread, rows.kind, rows.rank))
-    if ranks is None:
-        return order
-    if not len(ranks) or min(ranks) < 0 or max(ranks) >= trace.ranks:
-        raise InputError(f"choose ranks from 0 to {trace.ranks - 1}", trace.source or None)
-    return order[np.isin(rows.rank[order], ranks)]
+def regions_of(trace: Trace) -> Regions:
+    if not len(trace.regions):
+        raise InputError(
+            'it has no regions; mark some with dimsim_trace.region("name")', trace.source or None
+        )
+    return trace.regions
 
 
 def activities(trace: Trace, by: str) -> Activities:
-    """For every grouping but `region` and `kernel`, the first two parts are bursts and calls."""
+    """By state, call or site, the parts are the bursts, calls, overheads and device work."""
     return tuple(GROUPINGS.values())[named(by, tuple(GROUPINGS), "grouping")](trace)
 
 
@@ -163,11 +143,7 @@ def _by_site(trace: Trace) -> Activities:
 
 
 def _by_region(trace: Trace) -> Activities:
-    if not len(trace.regions):
-        raise InputError(
-            'it has no regions; mark some with dimsim_trace.region("name")', trace.source or None
-        )
-    pieces = innermost(trace.regions)
+    pieces = innermost(regions_of(trace))
     return Activities.of((pieces, pieces.label, trace.region_names), _gpu_states(trace))
 
 

@@ -138,13 +138,14 @@ def _score(steps: _Steps, content: Column, marks: Column) -> float:
 
 def _aligned(kind: Column, marks: Column) -> Column:
     """Shifts the marks to where the loop's body starts, which finds its last iteration too."""
-    length = int(marks[-1] - marks[-2])
-    after = _common_start(kind[marks[-1] :], kind[marks[-2] : marks[-1]])
-    before = _common_start(kind[: marks[0]][::-1], kind[marks[0] : marks[1]][::-1])
-    shift = length - after
-    if shift > before:
-        return marks
-    return np.append(marks - shift, marks[-1] + after)
+    lengths = np.diff(marks)
+    typical = np.argsort(lengths, kind="stable")[len(lengths) // 2]
+    body = kind[marks[typical] : marks[typical + 1]]
+    after = _common_start(kind[marks[-1] :], body)
+    before = _common_start(kind[: marks[0]][::-1], body[::-1])
+    shift = len(body) - after
+    shifted = np.append(np.maximum(marks - shift, 0), marks[-1] + after)
+    return shifted if shift <= before else shifted[1:]
 
 
 def _common_start(one: Column, other: Column) -> int:

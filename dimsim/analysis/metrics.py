@@ -158,6 +158,10 @@ def _computed(trace: Trace, node: ast.expr) -> Column:
     )
 
 
+def spans_decades(low: float, high: float) -> bool:
+    return 0 < 100 * low < high
+
+
 def bulk_range(values: Column, weight: Column, tail: float) -> tuple[float, float]:
     """The known values' range without a `tail` share of the weight at either end."""
     rows = np.flatnonzero(np.isfinite(values))

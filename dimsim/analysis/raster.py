@@ -49,17 +49,8 @@ class Grid:
         return change.reshape(layers, self.rows, width).cumsum(axis=2)[:, :, : self.slots]
 
 
-def time_before(intervals: Intervals, locations: int, location: Column, time: Column) -> Column:
-    """For each (location, time): the ns that sorted intervals cover on that location until then."""
-    covered = np.zeros(len(time), np.int64)
-    offsets = intervals.offsets(locations)
-    order = np.argsort(location, kind="stable")
-    asked = np.searchsorted(location[order], np.arange(locations + 1))
-    for index in np.flatnonzero((np.diff(offsets) > 0) & (np.diff(asked) > 0)):
-        rows = slice(offsets[index], offsets[index + 1])
-        begin, end = intervals.begin[rows], intervals.end[rows]
-        queries = order[asked[index] : asked[index + 1]]
-        begun = np.searchsorted(begin, time[queries], side="right")
-        still_to_run = np.maximum(end[begun - 1] - time[queries], 0)
-        covered[queries] = np.where(begun > 0, np.cumsum(end - begin)[begun - 1] - still_to_run, 0)
-    return covered
+def time_until(begin: Column, end: Column, times: Column) -> Column:
+    """The ns that one location's intervals, of which there are some, cover up to each time."""
+    begun = np.searchsorted(begin, times, side="right")
+    still_to_run = np.maximum(end[begun - 1] - times, 0)
+    return np.where(begun > 0, np.cumsum(end - begin)[begun - 1] - still_to_run, 0)

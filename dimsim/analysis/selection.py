@@ -2,22 +2,20 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from dimsim.analysis.tabular import Tabular, records
 from dimsim.trace import Trace
 from dimsim.trace.table import Column
 from dimsim.trace.tables import Intervals
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 _LISTED = 10
 
 
 @dataclass(frozen=True, eq=False)
-class Selection:
+class Selection(Tabular):
     """`timeline(selection.trace, highlight=selection)` shows where they are."""
 
     trace: Trace
@@ -45,13 +43,7 @@ class Selection:
 
     def longest(self) -> list[dict[str, Any]]:
         rows = np.argsort(-self.intervals.duration, kind="stable")[:_LISTED]
-        columns = {name: values[rows].tolist() for name, values in self.columns().items()}
-        return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-
-    def to_pandas(self) -> "pd.DataFrame":
-        import pandas as pd
-
-        return pd.DataFrame(self.columns())
+        return records({name: values[rows] for name, values in self.columns().items()})
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -59,4 +51,5 @@ class Selection:
             "count": len(self),
             "time_s": self.time_s,
             "longest": self.longest(),
+            "warnings": list(self.trace.warnings),
         }

@@ -11,7 +11,7 @@ from matplotlib import colormaps
 from matplotlib.colors import LogNorm, Normalize, to_rgba_array
 
 from dimsim.analysis.activities import Activities
-from dimsim.analysis.metrics import bulk_range
+from dimsim.analysis.metrics import bulk_range, spans_decades
 from dimsim.analysis.raster import Grid
 from dimsim.report.palette import GRADIENT, Palette
 from dimsim.trace import Trace
@@ -104,4 +104,4 @@ def colour_scale(values: Column, duration: Column) -> Normalize:
     if low == high:
         margin = abs(low) * 0.05 or 1
         low, high = low - margin, high + margin
-    return (LogNorm if 0 < 100 * low < high else Normalize)(low, high)
+    return (LogNorm if spans_decades(low, high) else Normalize)(low, high)

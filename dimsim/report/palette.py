@@ -13,7 +13,8 @@ import numpy as np
 from dimsim.analysis.activities import COMPUTATION, GPU_COPY, GPU_KERNEL, OVERHEAD, Activities
 from dimsim.trace.table import Column
 
-GRADIENT = "viridis"
+GRADIENT = "viridis"  # for values
+AMOUNT = "viridis_r"  # for amounts: more is darker
 REST = "#BBBBBB"
 _FIXED = {
     COMPUTATION: "#88C4EA",
@@ -63,8 +64,3 @@ class Palette:
     def legend(self) -> list[tuple[str, str]]:
         entries = list(self.colours.items())
         return [*entries, (f"{self.others} more", REST)] if self.others else entries
-
-
-def shortened(name: str, length: int) -> str:
-    half = (length - 1) // 2
-    return name if len(name) <= length else f"{name[:half]}…{name[-half:]}"

@@ -1,8 +1,6 @@
 """Timelines as matplotlib figures: a row per thread or GPU stream, time to the right."""
 
 from collections.abc import Sequence
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -11,31 +9,36 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.patheffects import withStroke
-from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from dimsim.analysis.activities import (
     GROUPINGS,
     Activities,
     activities,
-    location_names,
-    locations_in_order,
     timed,
 )
 from dimsim.analysis.metrics import burst_metric
+from dimsim.analysis.rows import Ranks, location_names, locations_in_order
 from dimsim.analysis.selection import Selection
 from dimsim.errors import InputError
 from dimsim.files.reading import StrPath
-from dimsim.report.figures import literal, new_figure
+from dimsim.report.figures import new_figure
 from dimsim.report.painting import SLOTS, Canvas, colour_scale
-from dimsim.report.palette import GRADIENT, REST, Palette, shortened
-from dimsim.report.terminal import printable, seconds
+from dimsim.report.palette import GRADIENT, REST, Palette
+from dimsim.report.plotting import (
+    add_colour_bar,
+    label_rows,
+    label_text,
+    run_name,
+    set_title,
+    time_axis,
+)
+from dimsim.report.terminal import seconds
 from dimsim.trace import Trace
 from dimsim.trace.table import Column
 from dimsim.trace.tables import Intervals
 
 MOST_MESSAGE_LINES = 1000
 _WIDTH = 12.0
-_MOST_ROW_LABELS = 32
 
 Span = tuple[float, float]
 
@@ -44,7 +47,7 @@ def timeline(
     trace: Trace | StrPath,
     by: str = "state",
     *,
-    ranks: Sequence[int] | None = None,
+    ranks: Ranks = None,
     zoom_s: Span | None = None,
     messages: bool = False,
     critical_path: bool = False,
@@ -64,7 +67,7 @@ def timeline(
     if critical_path:
         _draw_path(axes, canvas, critical_stretches(trace))
         notes.append("thick line: critical path")
-    _set_title(axes, "; ".join(notes))
+    set_title(axes, "; ".join(notes))
     return figure
 
 
@@ -87,7 +90,7 @@ def burst_timeline(
     _show(axes, trace, canvas, canvas.activities(painted, colours_of))
     unnamed = [(rest, REST)] if (category < 0).any() and not colours_of.others else []
     _add_legend(figure, [*colours_of.legend(), *unnamed])
-    _set_title(axes, title or run_name(trace))
+    set_title(axes, title or run_name(trace))
     return figure
 
 
@@ -95,7 +98,7 @@ def stacked_timelines(
     runs: Sequence[tuple[str, Trace]],
     by: str = "state",
     *,
-    ranks: Sequence[int] | None = None,
+    ranks: Ranks = None,
     zoom_s: Span | None = None,
 ) -> Figure:
     """Several (title, trace) on one time scale, with one set of colours."""
@@ -104,14 +107,9 @@ def stacked_timelines(
     images, _ = _painted(figure, traces, canvases, by)
     for (title, trace), axes, canvas, image in zip(runs, panels, canvases, images, strict=True):
         _show(axes, trace, canvas, image)
-        _set_title(axes, title)
+        set_title(axes, title)
         axes.label_outer()
     return figure
-
-
-def run_name(trace: Trace) -> str:
-    name = Path(trace.source).name or "the run"
-    return f"{name} (predicted)" if trace.timing == "predicted" else name
 
 
 def critical_stretches(trace: Trace) -> Intervals:
@@ -119,7 +117,7 @@ def critical_stretches(trace: Trace) -> Intervals:
 
 
 def _panels(
-    traces: Sequence[Trace], ranks: Sequence[int] | None, zoom_s: Span | None
+    traces: Sequence[Trace], ranks: Ranks, zoom_s: Span | None
 ) -> tuple[Figure, list[Axes], list[Canvas]]:
     longest = max(max(trace.runtime_ns for trace in traces), 1)
     begin, end = (
@@ -152,23 +150,14 @@ def _painted(
         np.concatenate([trace.bursts.duration for trace in traces]),
     )
     subject = "useful duration" if metrics[0].is_time else metrics[0].name
-    add_colour_bar(figure, ScalarMappable(scale, GRADIENT), subject, "s" * metrics[0].is_time)
+    add_colour_bar(
+        figure, figure.axes, ScalarMappable(scale, GRADIENT), subject, "s" * metrics[0].is_time
+    )
     images = [
         canvas.values(trace.bursts, metric.values, scale)
         for canvas, trace, metric in zip(canvases, traces, metrics, strict=True)
     ]
     return images, subject
-
-
-def add_colour_bar(figure: Figure, colours: ScalarMappable, label: str, unit: str = "") -> None:
-    bar = figure.colorbar(colours, ax=figure.axes, pad=0.015, fraction=0.03)
-    bar.set_label(label_text(label, 40))
-    if unit or float(colours.norm.vmax or 0) >= 1e4:
-        bar.ax.yaxis.set_major_formatter(EngFormatter(unit))
-
-
-def label_text(text: str, length: int = 160) -> str:
-    return literal(shortened(printable(text), length))
 
 
 def _add_legend(figure: Figure, entries: Sequence[tuple[str, str]]) -> None:
@@ -184,41 +173,14 @@ def _add_legend(figure: Figure, entries: Sequence[tuple[str, str]]) -> None:
     figure.set_figheight(figure.get_figheight() + 0.2 * more_lines)
 
 
-def _set_title(axes: Axes, title: str) -> None:
-    axes.set_title(label_text(title, 140), loc="left", fontsize=10.5)
-
-
-def time_axis(axes: Axes, begin_s: float, end_s: float) -> None:
-    """Data in seconds, labelled in the unit that suits the stretch."""
-    units = ((1.0, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns"))
-    scale, unit = next((pair for pair in units if end_s >= 2 * pair[0]), units[-1])
-    axes.xaxis.set_major_formatter(lambda time, _: f"{time / scale:.10g}")
-    axes.set(xlim=(begin_s, end_s), xlabel=f"time ({unit})")
-
-
 def _show(axes: Axes, trace: Trace, canvas: Canvas, image: Column) -> None:
     begin, end, rows = canvas.grid.begin_ns / 1e9, canvas.grid.end_ns / 1e9, len(canvas.locations)
     extent = (begin, end, rows - 0.5, -0.5)
     axes.imshow((image * 255).round().astype(np.uint8), extent=extent, aspect="auto")
     time_axis(axes, begin, end)
-    label_rows(axes, trace, canvas.locations)
+    inches = axes.get_position().height * axes.figure.bbox.height / axes.figure.dpi
+    label_rows(axes, location_names(trace, canvas.locations), inches)
     axes.set_autoscale_on(False)
-
-
-def label_rows(axes: Axes, trace: Trace, locations: Column) -> None:
-    position = axes.get_position()
-    room = int(np.clip(5.5 * position.height * axes.figure.bbox_inches.height, 4, _MOST_ROW_LABELS))
-    ticks: Any = np.arange(len(locations))
-    if len(locations) > room:
-        ticks = MaxNLocator(room // 2, integer=True, steps=[1, 2, 4, 8, 10]).tick_values(
-            0, len(locations) - 1
-        )
-        ticks = ticks[(ticks >= 0) & (ticks < len(locations))].astype(int)
-    names = location_names(trace, locations[ticks])
-    axes.set_yticks(ticks, names, fontsize=9)
-    axes.set_ylabel("rank.thread" if "." in names[0] else "rank")
-    axes.tick_params(axis="y", length=0)
-    axes.spines["left"].set_visible(False)
 
 
 def _heights(trace_locations: int, canvas: Canvas) -> Column:

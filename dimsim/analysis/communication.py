@@ -1,0 +1,105 @@
+"""Who sends how much to whom, and how large the messages are."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dimsim.analysis.tabular import Tabular, records
+from dimsim.files.reading import StrPath
+from dimsim.formats import load
+from dimsim.trace import Operation, Trace
+from dimsim.trace.matching import is_point_to_point
+from dimsim.trace.table import Column
+
+_POWERS_OF_TWO = 2 ** np.arange(63, dtype=np.int64)
+
+
+@dataclass(frozen=True, eq=False)
+class CommunicationMatrix(Tabular):
+    """A row for each pair of ranks that exchanges point-to-point messages."""
+
+    ranks: int
+    sender: Column
+    receiver: Column
+    messages: Column
+    bytes: Column
+    warnings: tuple[str, ...]
+
+    def columns(self) -> dict[str, Column]:
+        return {key: getattr(self, key) for key in ("sender", "receiver", "messages", "bytes")}
+
+    def matrix(self, value: str = "bytes", ranks_per_cell: int = 1) -> Column:
+        """[sender, receiver] of `bytes` or `messages`."""
+        side = -(-self.ranks // ranks_per_cell)
+        dense = np.zeros((side, side), np.int64)
+        cell = (self.sender // ranks_per_cell, self.receiver // ranks_per_cell)
+        np.add.at(dense, cell, self.columns()[value])
+        return dense
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "ranks": self.ranks,
+            "messages": int(self.messages.sum()),
+            "message_bytes": int(self.bytes.sum()),
+            "pairs": records(self.columns()),
+            "warnings": list(self.warnings),
+        }
+
+
+@dataclass(frozen=True, eq=False)
+class MessageSizes(Tabular):
+    """A row per power of two. A collective call counts with the more of bytes sent and received."""
+
+    min_bytes: Column
+    max_bytes: Column
+    messages: Column
+    message_bytes: Column
+    collective_calls: Column
+    collective_bytes: Column
+    warnings: tuple[str, ...]
+
+    def columns(self) -> dict[str, Column]:
+        return {key: values for key, values in vars(self).items() if key != "warnings"}
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"sizes": records(self.columns()), "warnings": list(self.warnings)}
+
+
+def communication_matrix(trace: Trace | StrPath) -> CommunicationMatrix:
+    trace = load(trace)
+    rows, wanted = trace.messages, is_point_to_point(trace.messages)
+    wanted &= (rows.sender >= 0) & (rows.receiver >= 0)
+    key = rows.sender[wanted].astype(np.int64) * trace.ranks + rows.receiver[wanted]
+    pairs, pair, count = np.unique(key, return_inverse=True, return_counts=True)
+    size = _sums(pair, rows.bytes[wanted], len(pairs))
+    sender, receiver = np.divmod(pairs, trace.ranks)
+    return CommunicationMatrix(trace.ranks, sender, receiver, count, size, trace.warnings)
+
+
+def message_sizes(trace: Trace | StrPath) -> MessageSizes:
+    trace = load(trace)
+    collectives = trace.collectives
+    sizes = (
+        trace.messages.bytes[is_point_to_point(trace.messages)],
+        np.maximum(collectives.sent, collectives.received)[
+            collectives.operation != Operation.SETUP
+        ],
+    )
+    low = np.append(0, _POWERS_OF_TWO)
+    high = np.append(_POWERS_OF_TWO - 1, np.iinfo(np.int64).max)
+    columns = []
+    for size in sizes:
+        size_class = np.searchsorted(_POWERS_OF_TWO, size, side="right")
+        columns += [np.bincount(size_class, minlength=len(low)), _sums(size_class, size, len(low))]
+    used = (columns[0] + columns[2]) > 0
+    messages, message_bytes, calls, call_bytes = (values[used] for values in columns)
+    return MessageSizes(
+        low[used], high[used], messages, message_bytes, calls, call_bytes, trace.warnings
+    )
+
+
+def _sums(group: Column, amount: Column, groups: int) -> Column:
+    total = np.zeros(groups, np.int64)
+    np.add.at(total, group, amount)
+    return total

@@ -1,0 +1,170 @@
+"""Time, count and bytes for each rank and MPI call, state, call site, region or GPU kernel."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dimsim.analysis.activities import Labelled, activities, named, regions_of
+from dimsim.analysis.raster import time_until
+from dimsim.analysis.rows import Ranks, Rows, locations_of, on_ranks, thread_locations
+from dimsim.analysis.selection import Selection
+from dimsim.analysis.tabular import Tabular, records
+from dimsim.files.reading import StrPath
+from dimsim.formats import load
+from dimsim.trace import Trace
+from dimsim.trace.table import Column
+from dimsim.trace.tables import Intervals
+
+_Part = tuple[Labelled, dict[str, Column]]  # intervals, and what each adds to its cell
+
+
+@dataclass(frozen=True, eq=False)
+class Profile(Tabular):
+    """Matrices of [row, name], the names in order of time. A region includes those inside it."""
+
+    trace: Trace
+    by: str
+    rows: Rows
+    names: tuple[str, ...]
+    count: Column
+    time_s: Column
+    useful_s: Column
+    sent_bytes: Column
+    received_bytes: Column
+    warnings: tuple[str, ...]
+
+    def columns(self) -> dict[str, Column]:
+        row, name = np.nonzero(self.count)
+        return {
+            **{key: values[row] for key, values in self.rows.keys.items()},
+            "name": np.array(self.names, object)[name],
+            **{key: values[row, name] for key, values in self._matrices().items()},
+        }
+
+    def totals(self) -> dict[str, Column]:
+        """A row per name. `share` is of all threads' time; `balance` is mean over maximum."""
+        longest = self.time_s.max(axis=0)
+        available = (self.trace.runtime_s or np.nan) * len(thread_locations(self.trace))
+        with np.errstate(invalid="ignore"):
+            return {
+                "name": np.array(self.names, object),
+                **{key: values.sum(axis=0) for key, values in self._matrices().items()},
+                "share": self.time_s.sum(axis=0) / available,
+                "min_s": self.time_s.min(axis=0),
+                "mean_s": self.time_s.mean(axis=0),
+                "max_s": longest,
+                "balance": self.time_s.mean(axis=0) / longest,
+            }
+
+    def select(self, name: str, ranks: Ranks = None) -> Selection:
+        """The bursts, calls or region instances that make up a cell, or a column."""
+        name = self.names[named(name, self.names, self.by)]
+        names, parts = _parts(self.trace, self.by)
+        label, wanted = names.index(name), locations_of(self.trace, ranks)
+        found = [rows.take((rows.label == label) & wanted[rows.location]) for rows, _ in parts]
+        return Selection(self.trace, name + on_ranks(ranks), Labelled.concatenate(found))
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "by": self.by,
+            "ranks": self.trace.ranks,
+            "runtime_s": self.trace.runtime_s,
+            "totals": records(self.totals()),
+            "cells": records(self.columns()),
+            "warnings": list(self.warnings),
+        }
+
+    def _matrices(self) -> dict[str, Column]:
+        keys = ("count", "time_s", "useful_s", "sent_bytes", "received_bytes")
+        return {key: getattr(self, key) for key in keys}
+
+
+def profile(trace: Trace | StrPath, by: str = "call", *, threads: bool = False) -> Profile:
+    """`by` is call, state, site, region or kernel. `threads` gives each thread a row of its own."""
+    trace, by = load(trace), by.casefold()
+    rows = Rows.of(trace, threads)
+    names, parts = _parts(trace, by)
+    keys = ("count", "time", "useful", "sent", "received")
+    sums = {key: np.zeros((len(rows), len(names)), np.int64) for key in keys}
+    for part, amounts in parts:
+        for key, amount in {"count": None, "time": part.duration, **amounts}.items():
+            sums[key] += rows.totals(part.location, part.label, len(names), amount)
+    order = np.argsort(-sums["time"].sum(axis=0), kind="stable")
+    order = order[sums["count"].any(axis=0)[order]]
+    count, time, useful, sent, received = (sums[key][:, order] for key in keys)
+    time_s, warnings = time / 1e9, trace.warnings
+    if trace.timing == "bursts_only":
+        time_s[:, (useful != time).any(axis=0) | ~useful.any(axis=0) | (by == "region")] = np.nan
+        warnings += ("this trace times only computation; -m MACHINE predicts the other times",)
+    shown = tuple(names[index] for index in order)
+    return Profile(trace, by, rows, shown, count, time_s, useful / 1e9, sent, received, warnings)
+
+
+def _parts(trace: Trace, by: str) -> tuple[tuple[str, ...], list[_Part]]:
+    if by == "region":
+        return trace.region_names, [_region_part(trace)]
+    found = activities(trace, by)
+    if by == "kernel":
+        return found.names, [(found.parts[0], {"sent": trace.device_work.bytes})]
+    bursts, calls, overheads, device_work = found.parts
+    return found.names, [
+        (bursts, {"useful": bursts.duration}),
+        (calls, _bytes_of_calls(trace)),
+        (overheads, {}),
+        (device_work, {"sent": trace.device_work.bytes}),
+    ]
+
+
+def _bytes_of_calls(trace: Trace) -> dict[str, Column]:
+    """A message counts for the call that starts its send, and for the one that ends its receive."""
+    messages, collectives = trace.messages, trace.collectives
+    sent, received = np.zeros((2, len(trace.calls) + 1), np.int64)  # the last entry takes NONE
+    np.add.at(sent, messages.send_call, messages.bytes)
+    np.add.at(received, messages.recv_call, messages.bytes)
+    np.add.at(sent, collectives.call, collectives.sent)
+    np.add.at(received, collectives.call, collectives.received)
+    return {"sent": sent[:-1], "received": received[:-1]}
+
+
+def _region_part(trace: Trace) -> _Part:
+    """An instance inside another of its own name adds only to the count."""
+    regions = regions_of(trace)
+    rows = Labelled(
+        location=regions.location, begin=regions.begin, end=regions.end, label=regions.name
+    )
+    outermost = _outermost(rows)
+    amounts = {"time": rows.duration, "useful": _within(trace, rows, trace.bursts, None)}
+    for key, amount in _bytes_of_calls(trace).items():
+        amounts[key] = _within(trace, rows, trace.calls, amount)
+    return rows, {key: amount * outermost for key, amount in amounts.items()}
+
+
+def _outermost(rows: Labelled) -> Column:
+    order = np.lexsort((rows.label, rows.location))
+    starts_group = (np.diff(rows.label[order], prepend=-1) != 0) | (
+        np.diff(rows.location[order], prepend=-1) != 0
+    )
+    # Times are replaced by their order, so that one running maximum can serve all groups.
+    times, (begin, end) = np.unique(np.stack((rows.begin, rows.end))[:, order], return_inverse=True)
+    floor = np.cumsum(starts_group) * len(times)
+    outermost = np.empty(len(rows), bool)
+    outermost[order] = begin + floor >= np.append(0, np.maximum.accumulate(end + floor)[:-1])
+    return outermost
+
+
+def _within(trace: Trace, outer: Intervals, inner: Intervals, amount: Column | None) -> Column:
+    """How much of `inner`'s time, or of its `amount`, falls in each of `outer`."""
+    total = np.zeros(len(outer), np.int64)
+    outers, inners = (rows.offsets(len(trace.locations)) for rows in (outer, inner))
+    for location in np.flatnonzero((np.diff(outers) > 0) & (np.diff(inners) > 0)):
+        asked, own = (slice(*edges[location : location + 2]) for edges in (outers, inners))
+        edges = np.stack((outer.begin[asked], outer.end[asked]))
+        if amount is None:
+            before = time_until(inner.begin[own], inner.end[own], edges)
+        else:
+            # Middles, so that a call that touches a region's edge stays on its own side.
+            middles = inner.begin[own] + inner.end[own]
+            before = np.append(0, np.cumsum(amount[own]))[np.searchsorted(middles, 2 * edges)]
+        total[asked] = before[1] - before[0]
+    return total

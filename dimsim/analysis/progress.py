@@ -1,0 +1,90 @@
+"""Efficiency as the run goes on: in equal stretches of time, or iteration by iteration."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dimsim.analysis.activities import timed
+from dimsim.analysis.iterations import find_iterations
+from dimsim.analysis.raster import time_until
+from dimsim.analysis.rows import thread_locations
+from dimsim.analysis.tabular import Tabular, records
+from dimsim.errors import InputError
+from dimsim.files.reading import StrPath
+from dimsim.trace import CYCLES, INSTRUCTIONS, Trace
+from dimsim.trace.table import Column
+
+MAX_INTERVALS = 1_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Progress(Tabular):
+    """The efficiencies of each stretch, over all threads, as if the trace were cut to it."""
+
+    step: str  # "interval" or "iteration"
+    boundaries_ns: Column
+    parallel_efficiency: Column
+    load_balance: Column
+    communication_efficiency: Column
+    ipc: Column
+    warnings: tuple[str, ...]
+
+    def __len__(self) -> int:
+        return len(self.ipc)
+
+    def columns(self) -> dict[str, Column]:
+        factors = ("parallel_efficiency", "load_balance", "communication_efficiency", "ipc")
+        return {
+            self.step: np.arange(len(self)),
+            "begin_s": self.boundaries_ns[:-1] / 1e9,
+            "duration_s": np.diff(self.boundaries_ns) / 1e9,
+            **{factor: getattr(self, factor) for factor in factors},
+        }
+
+    def to_dict(self) -> dict[str, Any]:
+        return {f"{self.step}s": records(self.columns()), "warnings": list(self.warnings)}
+
+
+def efficiency_over_time(trace: Trace | StrPath, intervals: int = 20) -> Progress:
+    trace = timed(trace, "efficiency over time")
+    if not 1 <= intervals <= MAX_INTERVALS:
+        raise InputError(f"the number of intervals must be from 1 to {MAX_INTERVALS:,}")
+    edges = [trace.runtime_ns * index // intervals for index in range(intervals + 1)]
+    return _progress(trace, "interval", np.unique(edges))
+
+
+def efficiency_per_iteration(trace: Trace | StrPath, region: str | None = None) -> Progress:
+    """Iterations are found automatically, or start with each instance of `region`."""
+    trace = timed(trace, "iterations")
+    boundaries = find_iterations(trace, region)
+    if not len(boundaries):
+        trace = trace.with_warnings(
+            "no iterations were found: nothing repeats steadily through the run; "
+            "name a region that starts each one, or choose a --window"
+        )
+    return _progress(trace, "iteration", boundaries)
+
+
+def _progress(trace: Trace, step: str, boundaries: Column) -> Progress:
+    length = np.diff(boundaries)
+    total, longest, instructions, cycles = np.zeros((4, len(length)))
+    threads, offsets = thread_locations(trace), trace.bursts.offsets(len(trace.locations))
+    counters = [trace.counters[name] for name in (INSTRUCTIONS, CYCLES) if name in trace.counters]
+    for thread in threads[np.diff(offsets)[threads] > 0]:
+        own = slice(offsets[thread], offsets[thread + 1])
+        begin, end = trace.bursts.begin[own], trace.bursts.end[own]
+        useful_until = time_until(begin, end, boundaries)
+        total += np.diff(useful_until)
+        longest = np.maximum(longest, np.diff(useful_until))
+        if len(counters) == 2:
+            known = (counters[0][own] >= 0) & (counters[1][own] >= 0)
+            useful = np.append(0, np.cumsum(end - begin))
+            for counted, counts in zip((instructions, cycles), counters, strict=True):
+                running = np.append(0, np.cumsum(counts[own] * known))
+                counted += np.diff(np.interp(useful_until, useful, running))
+    mean = total / len(threads)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        ipc = np.where(cycles > 0, instructions / cycles, np.nan)
+        factors = (mean / length, mean / longest, longest / length)
+    return Progress(step, boundaries, *factors, ipc, trace.warnings)

@@ -1,0 +1,89 @@
+"""The rows of a table or timeline: ranks, or their threads and GPU streams."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from dimsim.errors import InputError
+from dimsim.trace import LocationKind, Trace
+from dimsim.trace.table import Column
+
+Ranks = int | Sequence[int] | None  # None stands for all
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """A row per rank, with its threads added up, or a row per location."""
+
+    names: list[str]
+    row_of: Column  # per location
+    keys: dict[str, Column]  # the columns that say whose a row is
+
+    @classmethod
+    def of(cls, trace: Trace, threads: bool) -> "Rows":
+        rows = trace.locations
+        if not threads:
+            ranks = np.arange(trace.ranks)
+            return cls([str(rank) for rank in ranks], rows.rank, {"rank": ranks})
+        order = locations_in_order(trace)
+        keys = {"rank": rows.rank[order], "thread": rows.thread[order]}
+        return cls(location_names(trace, order), np.argsort(order), keys)
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def totals(
+        self, location: Column, column: Column, columns: int, amount: Column | None
+    ) -> Column:
+        """[row, column]: the sum of `amount`, exact for integers, or else a count."""
+        cell = self.row_of[location].astype(np.int64) * columns + column
+        total = np.zeros(len(self) * columns, np.int64 if amount is None else amount.dtype)
+        np.add.at(total, cell, 1 if amount is None else amount)
+        return total.reshape(len(self), columns)
+
+
+def location_names(trace: Trace, locations: Column) -> list[str]:
+    """`3` for a rank with one thread, `3.1` for a thread, `3 GPU 0` for a stream."""
+    rows = trace.locations
+    on_gpu = rows.kind == LocationKind.GPU_STREAM
+    threaded = np.count_nonzero(~on_gpu) > trace.ranks
+    first_stream = np.full(trace.ranks, np.iinfo(np.int32).max)
+    np.minimum.at(first_stream, rows.rank[on_gpu], rows.thread[on_gpu])
+
+    def name(location: int) -> str:
+        rank, thread = rows.rank[location], rows.thread[location]
+        if on_gpu[location]:
+            return f"{rank} GPU {thread - first_stream[rank]}"
+        return f"{rank}.{thread}" if threaded else str(rank)
+
+    return [name(location) for location in locations]
+
+
+def locations_of(trace: Trace, ranks: Ranks) -> Column:
+    """A mask over the locations."""
+    if ranks is None:
+        return np.ones(len(trace.locations), bool)
+    chosen = np.atleast_1d(ranks)
+    if not len(chosen) or chosen.min() < 0 or chosen.max() >= trace.ranks:
+        raise InputError(f"choose ranks from 0 to {trace.ranks - 1}", trace.source or None)
+    return np.isin(trace.locations.rank, chosen)
+
+
+def locations_in_order(trace: Trace, ranks: Ranks = None) -> Column:
+    """Each rank's threads, then its GPU streams."""
+    rows = trace.locations
+    order = np.lexsort((rows.thread, rows.kind, rows.rank))
+    return order[locations_of(trace, ranks)[order]]
+
+
+def thread_locations(trace: Trace) -> Column:
+    return np.flatnonzero(trace.locations.kind == LocationKind.THREAD)
+
+
+def on_ranks(ranks: Ranks) -> str:
+    """The end of a description."""
+    if ranks is None:
+        return ""
+    chosen = np.unique(ranks)
+    return f" on rank {chosen[0]}" if len(chosen) == 1 else f" on {len(chosen)} ranks"

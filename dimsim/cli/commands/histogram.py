@@ -1,0 +1,84 @@
+from typing import Annotated
+
+import typer
+
+from dimsim.cli import options, views
+from dimsim.cli.output import emit
+from dimsim.errors import InputError
+
+
+def command(
+    trace: options.TraceArgument,
+    metric: Annotated[
+        str,
+        typer.Option(
+            "--metric",
+            "--by",
+            metavar="METRIC",
+            help="duration, instructions, ipc, cache-miss-ratio, a counter, or arithmetic on them.",
+        ),
+    ] = "duration",
+    colour_by: Annotated[
+        str | None,
+        typer.Option("--colour-by", "--color-by", metavar="METRIC", help="A third metric."),
+    ] = None,
+    bins: Annotated[int, typer.Option(metavar="N", help="How many bins.")] = 40,
+    value_range: Annotated[
+        str | None, typer.Option("--range", metavar="LOW..HIGH", help="Leave other values out.")
+    ] = None,
+    logarithmic: Annotated[
+        bool | None, typer.Option("--log/--linear", help="The scale; by default, what suits.")
+    ] = None,
+    ranks: views.RanksOption = None,
+    threads: views.ThreadsOption = False,
+    cell: Annotated[
+        int | None,
+        typer.Option("--bin", metavar="N", help="List a bin's bursts; --plot marks them in time."),
+    ] = None,
+    select: Annotated[
+        str | None, typer.Option(metavar="LOW..HIGH", help="As --bin, for a range of values.")
+    ] = None,
+    window: options.WindowOption = "whole",
+    machine: options.OptionalMachine = None,
+    settings: options.SetOption = None,
+    csv: options.CsvOption = None,
+    plot: options.PlotOption = None,
+    as_json: options.JsonOption = False,
+) -> None:
+    """Show how each rank's compute bursts are spread over duration, IPC or any counter.
+
+    \b
+    Example:
+      dimsim histogram run --colour-by ipc --plot histogram.png
+      dimsim histogram run --metric "1000 * PAPI_L2_DCM / instructions"
+      dimsim histogram run --select 5ms.. --ranks 0-3 --plot long-bursts.png
+    """
+    from dimsim.analysis.histogram import histogram
+    from dimsim.analysis.rows import locations_of
+    from dimsim.cli.ranges import parse_numbers, parse_ranks, parse_times
+    from dimsim.report.histograms import histogram_figure, print_histogram
+
+    if cell is not None and select is not None:
+        raise InputError("give --bin or --select, not both")
+    parse = parse_times if metric.strip().casefold() == "duration" else parse_numbers
+    chosen, limits, selected = parse_ranks(ranks), parse(value_range), parse(select)
+    run = options.run_from(trace, window, options.optional_machine_from(machine, settings))
+    locations_of(run, chosen)
+    result = histogram(
+        run,
+        metric,
+        colour_by=colour_by,
+        bins=bins,
+        value_range=limits,
+        logarithmic=logarithmic,
+        threads=threads,
+    )
+    if cell is not None:
+        views.emit_selection(result.cell(cell, chosen), csv, plot, as_json)
+    elif selected is not None:
+        views.emit_selection(result.select(*selected, chosen), csv, plot, as_json)
+    else:
+        views.save_plot(plot, lambda: histogram_figure(result))
+        if csv is not None:
+            result.to_csv(csv)
+        emit(result.to_dict(), as_json, lambda: print_histogram(result, chosen))
