@@ -51,7 +51,10 @@ cdef int grow(vector[Queue]& table) except -1 nogil:
     return 0
 
 
-def pair_in_order(tuple offers, tuple takers):
+def pair_in_order(
+    tuple offers, tuple takers, const int32_t[::1] offered_at=None, const int32_t[::1] taken_at=None
+):
+    cdef bint timed = offered_at is not None
     cdef const int32_t[::1] sender, receiver, communicator, tag
     cdef vector[Queue] table
     cdef Queue* queue
@@ -80,7 +83,7 @@ def pair_in_order(tuple offers, tuple takers):
     with nogil:
         for row in range(taken.shape[0]):
             queue = find(table, Key(sender[row], receiver[row], communicator[row], tag[row]))
-            if queue.head < 0:
+            if queue.head < 0 or (timed and offered_at[queue.head] > taken_at[row]):
                 taken[row] = -1
             else:
                 taken[row] = queue.head

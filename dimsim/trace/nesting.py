@@ -1,0 +1,57 @@
+"""Regions from events: a value other than 0 enters, and 0 leaves the newest one still open."""
+
+import numpy as np
+
+from dimsim.trace.model import Trace
+from dimsim.trace.table import Column
+from dimsim.trace.tables import Regions
+
+
+def regions_of_events(trace: Trace, event_type: int) -> tuple[Regions, list[int]]:
+    """The regions that one event type marks; their `name` is a place in the list of values."""
+    events = trace.events.take(trace.events.type == event_type)
+    if not len(events):
+        return Regions(), []
+    enters = events.value != 0
+    changes = np.flatnonzero(np.diff(events.location)) + 1
+    depth_after = np.concatenate([_depths(own) for own in np.split(enters, changes)])
+    level = depth_after - enters
+
+    # Among one location's events of one level, a leave directly follows its enter.
+    order = np.lexsort((level, events.location))
+    this, following = order[:-1], order[1:]
+    closed = (
+        ~enters[following]
+        & (level[following] == level[this])
+        & (events.location[following] == events.location[this])
+    )
+    end = np.maximum(location_ends(trace)[events.location], events.time)
+    end[this[closed]] = events.time[following[closed]]
+    values, name = np.unique(events.value[enters], return_inverse=True)
+    regions = Regions(
+        location=events.location[enters],
+        begin=events.time[enters],
+        end=end[enters],
+        name=name,
+        depth=level[enters],
+    )
+    return regions, values.tolist()
+
+
+def _depths(enters: Column) -> Column:
+    """Depth after each event. A leave with nothing open, as at the start of a cut, is ignored."""
+    balance = np.cumsum(np.where(enters, 1, -1))
+    return balance - np.minimum(np.minimum.accumulate(balance), 0)
+
+
+def location_ends(trace: Trace) -> Column:
+    """When each location's last call, burst or overhead ends."""
+    ends = np.zeros(len(trace.locations), np.int64)
+    for table in (trace.calls, trace.bursts, trace.overheads):
+        offsets = table.offsets(len(ends))
+        has_rows = np.flatnonzero(np.diff(offsets))
+        if len(has_rows):
+            ends[has_rows] = np.maximum(
+                ends[has_rows], np.maximum.reduceat(table.end, offsets[has_rows])
+            )
+    return ends
