@@ -1,4 +1,7 @@
-# A modest cluster in Dimemas's terms. The numbers are round examples, not measurements.
+# A modest cluster in the dimemas model: 8 us, 256 MiB/s (examples).
+#
+# The numbers are round, and no machine's measurements.
+version: 1
 name: nominal
 model: dimemas
 placement: {ranks_per_node: 4, order: block}

@@ -68,6 +68,13 @@ class Form:
     def item(self, index: int) -> "Form":
         return self.items[index if self.fixed_length else 0]
 
+    def means_nothing(self, value: Any) -> bool:
+        if not self.optional or not isinstance(value, str):
+            return self.optional and value is None
+        return (
+            self.kind is not str and value.lower() in ("null", "none") and value not in self.words
+        )
+
     def expanded(self, value: Any) -> Any:
         """`star` is short for `{kind: star}`."""
         short = isinstance(value, str) and self.shape == "record" and "kind" in keys_of(self.kind)
@@ -130,8 +137,10 @@ def unknown_key(record: Any, key: Any, keys: Keys) -> SchemaError:
 
 def build(form: Form, value: Any, keys: Keys = (), folder: Path = Path(), base: Any = None) -> Any:
     """`value` as the form's type. Paths are relative to `folder`; `base` fills a record's gaps."""
-    if form.kind is Any or (value is None and form.optional):
+    if form.kind is Any:
         return value
+    if form.means_nothing(value):
+        return None
     for other in form.others:
         if _fits(other, value) and not _fits(form, value):
             return build(other, value, keys, folder)
@@ -181,11 +190,12 @@ def plain(form: Form, value: Any, base: Any = None) -> Any:
             return plain(other, value)
     if form.shape == "record":
         defaults = vars(base) if is_dataclass(base) else defaults_of(form.kind)
-        return {
+        entries = {
             name: plain(part, getattr(value, name), defaults[name])
             for name, part in keys_of(form.kind).items()
-            if getattr(value, name) != defaults[name]
+            if getattr(value, name) != defaults[name] or name == "kind"
         }
+        return entries["kind"] if list(entries) == ["kind"] else entries
     if form.shape == "mapping":
         return {name: plain(form.items[1], item) for name, item in value.items()}
     if form.shape == "list":

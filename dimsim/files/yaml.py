@@ -28,7 +28,7 @@ _NULLS = ("", "~", "null", "Null", "NULL")
 _PLAIN_TAGS = [
     f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "bool", "map", "seq")
 ]
-_QUOTED_OR_TAB = re.compile(r"""("[^"]*"|'[^']*')|\t""")
+_QUOTED_OR_TAB = re.compile(r"""("[^"]*"|'[^']*')|\t|(?<=[:-])\xa0""")
 
 
 class _Node(NamedTuple):
@@ -37,6 +37,7 @@ class _Node(NamedTuple):
     children: dict[str | int, "_Node"]  # in a mapping, each has its key's line
     size: int = 1
     height: int = 0
+    merges: bool = False  # an unquoted <<
 
 
 @dataclass(frozen=True)
@@ -103,7 +104,7 @@ def dump_yaml(data: dict[str, Any]) -> str:
     """Keys in their order; the innermost mappings and lists go on one line."""
     yaml = YAML(typ="safe", pure=True)
     nested = any(isinstance(value, dict | list) for value in data.values())
-    yaml.default_flow_style = None if nested else False  # type: ignore[assignment]
+    yaml.default_flow_style = None if nested else False
     yaml.width = 100
     yaml.representer.sort_base_mapping_type_on_output = False
     yaml.representer.ignore_aliases = lambda _: True
@@ -125,7 +126,7 @@ def _without_tabs(text: str, path: StrPath | None) -> str:
             if indent[0] != first_indent or " \t" in indent:
                 raise InputError("the indentation mixes tabs and spaces; use spaces", path, number)
         content = _QUOTED_OR_TAB.sub(lambda match: match[1] or " ", content)
-        lines.append(indent.replace("\t", "  ") + content.replace(":\xa0", ": "))
+        lines.append(indent.replace("\t", "  ") + content)
     return "\n".join(lines)
 
 
@@ -167,8 +168,9 @@ class _Reader:
             cause = f"the tag {schema.shown(event.tag)} is not supported; quote text that has a !"
             raise InputError(cause, self.path, line)
         if isinstance(event, events.ScalarEvent):
-            null = not event.style and event.tag is None and event.value in _NULLS
-            node = _Node(None if null else event.value, line, {})
+            bare = not event.style and event.tag is None
+            value = None if bare and event.value in _NULLS else event.value
+            node = _Node(value, line, {}, merges=bare and value == "<<")
         elif isinstance(event, events.SequenceStartEvent):
             items = list(self._members(depth))
             node = _container([item.value for item in items], line, dict(enumerate(items)))
@@ -185,8 +187,12 @@ class _Reader:
 
     def _entries(self, depth: int) -> dict[str | int, _Node]:
         entries: dict[str | int, _Node] = {}
+        merged: dict[str | int, _Node] = {}
         members = self._members(depth)
         for key in members:
+            if key.merges:
+                merged = self._merged(next(members)) | merged
+                continue
             if not isinstance(key.value, str):
                 cause = f"a key must be a name, not {schema.shown(key.value)}"
                 raise InputError(cause, self.path, key.line)
@@ -195,11 +201,14 @@ class _Reader:
                 cause = f"the key {schema.shown(key.value)} is already on line {first}; keep one"
                 raise InputError(cause, self.path, key.line)
             entries[key.value] = next(members)._replace(line=key.line)
-        if merged := entries.pop("<<", None):
-            for source in merged.children.values() if isinstance(merged.value, list) else [merged]:
-                if not isinstance(source.value, dict):
-                    raise InputError("<< merges mappings only", self.path, merged.line)
-                entries = source.children | entries
+        return merged | entries
+
+    def _merged(self, node: _Node) -> dict[str | int, _Node]:
+        entries: dict[str | int, _Node] = {}
+        for source in node.children.values() if isinstance(node.value, list) else [node]:
+            if not isinstance(source.value, dict):
+                raise InputError("<< merges mappings only", self.path, node.line)
+            entries = source.children | entries
         return entries
 
     def _alias(self, name: str, line: int, depth: int) -> _Node:

@@ -39,6 +39,10 @@ def parse_cfg(text: str, path: StrPath) -> Machine:
     if placement is None:
         warnings.append(f"{path}: it has no mapping record, so each rank gets a node")
     several = len(sites) > 1
+    connections = [
+        _connection(record, len(sites), warnings)
+        for record in records["dedicated connection information"]
+    ]
     if not several:
         groups = [replace(group, wan_latency=None) for group in groups]
     return Machine(
@@ -54,7 +58,7 @@ def parse_cfg(text: str, path: StrPath) -> Machine:
         collectives=hardware.Collectives(**vars(site.collectives)),
         nodes=_merged([_differences(group, node, _NODE_KEYS) for group in groups]),
         sites=tuple(_differences(each, site, _SITE_KEYS) for each in sites) if several else (),
-        wan=_wan(records, node.wan_latency, tuning, warnings) if several else hardware.Wan(),
+        wan=_wan(records, node.wan_latency, tuning, connections) if several else hardware.Wan(),
         regions=dict(map(_module, records["modules information"])),
         warnings=(*warnings, *tuning.warnings),
     )
@@ -252,13 +256,12 @@ def _module(record: Record) -> tuple[str, RegionChange]:
 
 
 def _wan(
-    records: Records, latency: float, tuning: CollectivesFile, warnings: list[str]
+    records: Records,
+    latency: float,
+    tuning: CollectivesFile,
+    connections: list[hardware.Connection | None],
 ) -> hardware.Wan:
     (record,) = records["wide area network information"]
-    connections = [
-        _connection(each, tuning.machines, warnings)
-        for each in records["dedicated connection information"]
-    ]
     return hardware.Wan(
         latency=latency,
         bandwidth=_bandwidth(record, "bandwidth"),

@@ -42,7 +42,7 @@ _FORMS = {
     "accelerator node information": (),
 }
 _TOKEN = re.compile(
-    r"""(?P<skip>\s+|//[^\n]*|/\*.*?\*/|\#\d+:\s*"[^"\n]*"\s*\{[^}]*\}|\#[^\n]*|SDDFA|;+)
+    r"""(?P<skip>\s+|//[^\n]*|/\*.*?\*/|\#\d+:\s*"[^"\n]*"\s*\{[^{}]*\}|\#[^\n]*|SDDFA|;+)
       |(?P<text>"[^"\n]*"|'[^'\n]')|(?P<length>\[\s*\d*\s*\])|(?P<mark>[{},])
       |(?P<unclosed>/\*|")|(?P<word>[^\s{},;"/]+|/)""",
     re.VERBOSE | re.DOTALL,

@@ -43,7 +43,8 @@ def resolve(form: Form, key: str, keys: Keys = ()) -> tuple[Keys, Form]:
 
 
 def _parts(key: str) -> list[str]:
-    parts, at = [], 0
+    parts: list[str] = []
+    at = 0
     while at < len(key) or not parts:
         match = _PART.match(key, at)
         if match is None:

@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import NamedTuple
 
 from dimsim.errors import InputError, suggestion
 from dimsim.files.reading import StrPath, read_text
@@ -14,10 +15,27 @@ IDEAL = Machine(name="ideal", model="dimemas")
 _TRACE_STARTS = ("#Paraver", "#DIMEMAS:")
 
 
-def preset_files() -> dict[str, Path]:
-    import dimsim_configs
+class Preset(NamedTuple):
+    name: str
+    description: str
+    file: Path | None
 
-    folder = Path(dimsim_configs.__file__).parent
+
+def presets() -> list[Preset]:
+    """The machines that can be named. A file's first line, a comment, describes it."""
+    return [
+        Preset(IDEAL.name, "A free network, one rank per node, in the dimemas model.", None),
+        *(
+            Preset(name, read_text(path).partition("\n")[0].lstrip("# "), path)
+            for name, path in _preset_files().items()
+        ),
+    ]
+
+
+def _preset_files() -> dict[str, Path]:
+    from importlib import resources
+
+    folder = Path(str(resources.files("dimsim_configs")))
     return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
 
 
@@ -28,12 +46,12 @@ def load_machine(source: StrPath) -> Machine:
         return _read(source)
     if name.lower() == IDEAL.name:
         return IDEAL
-    presets = preset_files()
-    if name.lower() in presets:
-        return _read(presets[name.lower()])
+    files = _preset_files()
+    if name.lower() in files:
+        return _read(files[name.lower()])
     if os.path.dirname(name) or os.path.isdir(name):  # noqa: PTH112, PTH120
         return _read(source)
-    mend = suggestion(name, [IDEAL.name, *presets])
+    mend = suggestion(name, [IDEAL.name, *files])
     raise InputError(f"there is no machine file or preset named {name!r}; {mend}")
 
 

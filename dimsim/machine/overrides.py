@@ -40,14 +40,17 @@ def inherited(machine: Machine, keys: Keys) -> Any:
     return None
 
 
-def implied(machine: Machine, keys: Keys, value: Any) -> Iterator[Change]:
-    """Changes to make before this one. The user's own settings come after them, and so win."""
+def with_implied(machine: Machine, changes: list[Change]) -> list[Change]:
+    """All that must change, in order. The user's own settings come last, and so win."""
+    copies = [(copy, value) for keys, value in changes for copy in _copies(machine, keys)]
+    settings = copies + changes
+    return [reset for change in settings for reset in _resets(machine, *change)] + settings
+
+
+def _resets(machine: Machine, keys: Keys, value: Any) -> Iterator[Change]:
     if keys in _OVERRIDDEN_BY:
         parts, name = _OVERRIDDEN_BY[keys]
         yield from (((*at, name), None) for at in _holders(machine, parts, name))
-    for copy in _copies(machine, keys):
-        yield from implied(machine, copy, value)
-        yield copy, value
     match keys:
         case ("network" | "intranode" as path, str(name)):
             yield from _in_path(_path(machine, (path,)), (path,), name)
@@ -56,16 +59,13 @@ def implied(machine: Machine, keys: Keys, value: Any) -> Iterator[Change]:
         case ("nodes", _, "links", "links"):
             yield from _both_ways(keys[:3])
         case ("eager_limit",):
-            paths: list[Keys] = [("network",), ("intranode",)]
-            paths += [(*at, "intranode") for at in _holders(machine, "nodes", "intranode")]
-            for at in paths if machine.intranode else [paths[0], *paths[2:]]:
-                yield (*at, "eager_limit"), None
+            yield from (((*at, "eager_limit"), None) for at in _paths(machine))
         case ("collectives", "model") | ("wan" | "sites", *_, "collectives", "model"):
             yield (*keys[:-1], "operations"), {}
-        case ("regions", name, "ratio"):
-            yield ("regions", name, "duration"), None
-        case ("regions", name, "duration"):
-            yield ("regions", name, "ratio"), 1.0
+        case ("regions", region, "ratio"):
+            yield ("regions", region, "duration"), None
+        case ("regions", region, "duration") if value is not None:
+            yield ("regions", region, "ratio"), 1.0
         case ("placement", str(name), *_):
             yield from _in_placement(machine, name, value)
 
@@ -86,6 +86,13 @@ def _copies(machine: Machine, keys: Keys) -> list[Keys]:
         case ("collectives", "operations", *_):
             return [(*at, *keys) for at in _holders(machine, "sites", "collectives")]
     return []
+
+
+def _paths(machine: Machine) -> Iterator[Keys]:
+    yield ("network",)
+    if machine.intranode:
+        yield ("intranode",)
+    yield from ((*at, "intranode") for at in _holders(machine, "nodes", "intranode"))
 
 
 def _path(machine: Machine, keys: Keys) -> Path:

@@ -9,7 +9,7 @@ from dimsim.files.schema import Form, Keys, SchemaError
 from dimsim.machine.checks import check_consistency, with_current_warnings
 from dimsim.machine.keys import resolve, split_setting
 from dimsim.machine.machine import Machine
-from dimsim.machine.overrides import Change, implied, inherited
+from dimsim.machine.overrides import Change, inherited, with_implied
 from dimsim.machine.units import Quantity
 
 __all__ = ["Setting", "apply_settings", "parse_setting", "read_setting", "split_setting"]
@@ -81,10 +81,7 @@ def apply_settings(machine: Machine, settings: Iterable[str] | Mapping[str, Any]
     changed = machine
     for _, changes in sorted(stages.items()):
         root = _Edit()
-        for keys, value in changes:
-            for change in implied(changed, keys, value):
-                root.add(*change)
-        for change in changes:
+        for change in with_implied(changed, changes):
             root.add(*change)
         changed = _applied(root, _MACHINE, changed, (), changed)
     check_consistency(changed, machine)
@@ -92,12 +89,8 @@ def apply_settings(machine: Machine, settings: Iterable[str] | Mapping[str, Any]
 
 
 def _from_text(form: Form, value: Any, keys: Keys) -> Any:
-    """On a command line, nothing, lists and mappings are text too."""
-    if not isinstance(value, str):
-        return value
-    if form.optional and value.lower() in ("null", "none") and value not in form.words:
-        return None
-    if form.shape == "scalar" or not value.startswith(("{", "[")):
+    """On a command line, lists and mappings are text too."""
+    if form.shape == "scalar" or not isinstance(value, str) or not value.startswith(("{", "[")):
         return value
     from dimsim.files.yaml import parse_yaml
 
@@ -109,8 +102,10 @@ def _from_text(form: Form, value: Any, keys: Keys) -> Any:
 
 def _changes(keys: Keys, form: Form, value: Any) -> Iterator[Change]:
     """A mapping changes the keys that it names and keeps the others."""
-    value = form.expanded(_from_text(form, value, keys))
-    if form.shape in ("scalar", "list") or not value or not isinstance(value, Mapping):
+    value = None if form.means_nothing(value) else form.expanded(_from_text(form, value, keys))
+    if form.shape == "record" and (value == {} or (value is None and not form.optional)):
+        return
+    if form.shape in ("scalar", "list") or not isinstance(value, Mapping) or not value:
         yield keys, schema.build(form, value, keys)
     elif form.shape == "record":
         for key, item in value.items():

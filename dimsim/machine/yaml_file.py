@@ -33,8 +33,8 @@ def parse_machine(text: str, path: StrPath) -> Machine:
     data = document.data
     if data is None:
         raise InputError("it is empty; `dimsim machines nominal` prints an example", path)
-    if isinstance(data, dict):
-        data = {"name": Path(path).stem, **data}
+    if isinstance(data, dict) and data.get("name") is None:
+        data = data | {"name": Path(path).stem}
     with document.locating():
         return machine_from_data(data, Path(path).parent)
 

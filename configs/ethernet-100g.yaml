@@ -1,0 +1,23 @@
+# 100 Gbit Ethernet with RDMA (RoCE): 2 us, 11.6 GB/s (estimates).
+#
+# Scaled from a 40 Gbit NIC with kernel bypass, back to back: 1.93 us and 37.23 Gbit/s, in
+# http://blogs.cisco.com/performance/mpi-over-40gb-ethernet/. Over TCP, expect ethernet-10g's
+# latency, and only a part of this bandwidth for one pair of ranks.
+version: 1
+name: ethernet-100g
+model: loggp
+network:
+  latency: 1.5us              # the estimated one-way time, less both overheads
+  send_overhead: 250ns        # estimate
+  recv_overhead: 250ns        # estimate
+  bandwidth: 93Gbit/s         # estimate: the same 93 % of the line rate
+  topology: star              # assumed: one link a node, and no limit in the switches
+intranode:                    # estimates, for shared memory on a recent server
+  latency: 200ns
+  send_overhead: 100ns
+  recv_overhead: 100ns
+  bandwidth: 8GB/s
+  eager_limit: 8KiB
+eager_limit: 16KiB            # estimate
+collectives:
+  reduce_bandwidth: 5GB/s     # estimate

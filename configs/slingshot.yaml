@@ -1,0 +1,23 @@
+# HPE Slingshot 11, one 200 Gbit/s NIC a node: 2.3 us, 24 GB/s.
+#
+# 2.3 us for 256 bytes and 24,000 MB/s are the values that CSCS expects from the OSU benchmarks
+# between two nodes, in checks/microbenchmarks/mpi/osu/osu_run.py of
+# https://github.com/eth-cscs/cscs-reframe-tests.
+version: 1
+name: slingshot
+model: loggp
+network:
+  latency: 1.7us              # the measured one-way time, less both overheads
+  send_overhead: 300ns        # estimate
+  recv_overhead: 300ns        # estimate
+  bandwidth: 24GB/s           # measured
+  topology: star              # assumed: one link a node, and no limit in the switches
+intranode:                    # estimates, for shared memory on a recent server
+  latency: 200ns
+  send_overhead: 100ns
+  recv_overhead: 100ns
+  bandwidth: 8GB/s
+  eager_limit: 8KiB
+eager_limit: 16KiB            # CXIP_RDZV_THRESHOLD in libfabric; some versions have 2KiB
+collectives:
+  reduce_bandwidth: 5GB/s     # estimate
