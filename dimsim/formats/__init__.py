@@ -9,7 +9,7 @@ from dimsim.trace import Trace
 
 # Each has `locate(path, head) -> Path | None`, the file or folder to read if the path belongs to
 # the format, and `read(path) -> Trace`. `head` is the start of the content; empty for a folder.
-_READERS = ("dim", "paraver", "recording", "archive", "otf2", "pytorch")
+_READERS = ("dim", "paraver", "recording", "archive", "otf2", "pytorch", "parquet")
 
 
 def load(source: StrPath | Trace) -> Trace:

@@ -1,0 +1,45 @@
+from dimsim.trace.table import Column
+
+USEFUL: int
+IN_MPI: int
+UNCHANGED: int
+MAIN: int
+WORKER: int
+STREAM: int
+IGNORED: int
+CANCELLED: int
+ON_OTHER: int
+ON_ERROR: int
+CALLBACKS: dict[str, int]
+
+class Scanner:
+    def __init__(
+        self,
+        region_of: dict[int, int],
+        region_of_context: dict[int, int],
+        effect: list[int],
+        counters_of_metric: dict[int, list[int]],
+        totals: list[bool],
+        sampled: bool,
+    ) -> None: ...
+    @property
+    def address(self) -> int: ...
+    @property
+    def switched_off(self) -> int: ...
+    def scan(
+        self, function: int, reader: int, events: int, location: int, rank: int, role: int
+    ) -> tuple[int, int, int, int]:
+        """Reads one location: the library's error code, the events, the first and last tick."""
+
+    def take(self) -> dict[str, Column]:
+        """The rows so far, as 2-D arrays that unpack into these columns:
+
+        calls: location, begin, end, region, enclosing region
+        bursts: location, begin, end, enclosing region;  burst_counters: one per counter
+        overheads: location, begin, end, overhead;  regions: location, begin, end, region, depth
+        copies: location, begin, end, bytes, outward, window, remote
+        samples: location, time, calling context, one per counter
+        probes: communicator, peer, tag, call
+        sends, receives: communicator, peer, tag, bytes, call, done call, probe call
+        collectives: communicator, root, operation, sent, call, done call, received
+        """
