@@ -25,3 +25,13 @@ def read(path: StrPath) -> Trace:
     from dimsim.formats.paraver.reader import read_trace
 
     return read_trace(Path(path))
+
+
+def write(trace: Trace, path: StrPath) -> tuple[str, ...]:
+    """Writes `path`, compressed if it ends in .gz, and a .pcf and a .row beside it.
+
+    Returns warnings about what the format cannot keep.
+    """
+    from dimsim.formats.paraver.writer import write_trace
+
+    return write_trace(trace, Path(path))

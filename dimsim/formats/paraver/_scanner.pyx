@@ -24,6 +24,8 @@ cdef int64_t CALLER = codes.CALLER, CALLER_LINE = codes.CALLER_LINE, SAMPLE = co
 cdef int64_t PRESETS = codes.PRESET_COUNTERS, NATIVES = codes.NATIVE_COUNTERS
 cdef int64_t UNCORES = codes.UNCORE_COUNTERS, COUNTER_RANGE = codes.COUNTER_RANGE
 cdef int64_t COUNTER_SET = codes.COUNTER_SET, OLD_COUNTER_SET = codes.OLD_COUNTER_SET
+cdef int64_t COMPLETED_AFTER = codes.COMPLETED_AFTER
+cdef int64_t MESSAGE_DETAIL = codes.MESSAGE_DETAILS[0], MESSAGE_DETAILS = len(codes.MESSAGE_DETAILS)
 
 cdef enum:
     NONE = -1
@@ -42,7 +44,7 @@ ctypedef fused number:
 
 cdef struct Details:  # of a call, gathered from the records at its entry
     int64_t time, sent, received, communicator
-    int32_t site, root
+    int32_t site, root, done_after
     bint collective, used
 
 
@@ -111,7 +113,7 @@ cdef class Scanner(RecordParser):
     cdef Grouping calls, bursts, overheads, events, samples, collectives
     cdef vector[int64_t] call_begin, call_end, burst_begin, burst_end
     cdef vector[int16_t] call_function, function_of_value
-    cdef vector[int32_t] call_site, sample_site, collective_call, root
+    cdef vector[int32_t] call_site, sample_site, collective_call, root, done_after
     cdef vector[int64_t] overhead_begin, overhead_end, overhead_state
     cdef vector[int64_t] event_time, event_type, event_value, sample_time
     cdef vector[int64_t] sent, received, communicator
@@ -120,6 +122,9 @@ cdef class Scanner(RecordParser):
     cdef vector[int64_t] function_values, counter_types
     cdef vector[vector[int64_t]] burst_counts, sample_counts
     cdef size_t next_counter
+    cdef vector[vector[int32_t]] message_details
+    cdef vector[int32_t] next_details  # of the next message, if it has this sender and time:
+    cdef pair[int32_t, int64_t] detailed
     cdef unordered_map[string, int32_t] site_of_stack
     cdef vector[int64_t] callers, sampled_stack
     cdef string key
@@ -132,6 +137,7 @@ cdef class Scanner(RecordParser):
         super().__init__(header, path)
         self.sampled = sampled
         self.slots.assign(<size_t> header.threads.sum(), NONE)
+        self.message_details.resize(MESSAGE_DETAILS)
         self.function_of_value.assign(MOST_FUNCTIONS, NONE)
         self.calls, self.bursts, self.overheads = Grouping(), Grouping(), Grouping()
         self.events, self.samples, self.collectives = Grouping(), Grouping(), Grouping()
@@ -153,6 +159,13 @@ cdef class Scanner(RecordParser):
         return 0
 
     cdef int message(self, int32_t sender, int32_t receiver, int64_t* field) except -1 nogil:
+        cdef size_t which
+        if self.detailed == pair[int32_t, int64_t](sender, field[PHYSICAL_SEND]):
+            for which in range(self.next_details.size()):
+                if self.next_details[which] != NONE:
+                    self.message_details[which].resize(self.sender.size(), NONE)
+                    self.message_details[which].push_back(self.next_details[which])
+        self.next_details.clear()
         self.sender.push_back(sender)
         self.receiver.push_back(receiver)
         self.tag.push_back(<int32_t> field[MESSAGE_TAG])
@@ -216,7 +229,7 @@ cdef class Scanner(RecordParser):
             return self.event(thread, field + FIRST_PAIR, field + count)
         cdef Details* details = self.details_now(thread)
         details.communicator, details.sent, details.received = field[6], field[7], field[8]
-        details.root = <int32_t> field[10] if 0 <= field[10] < 0x7FFFFFFF else NONE
+        details.root = small(field[10])
         details.collective = True
         return self.describe_call(thread) if thread.open_type else 0
 
@@ -277,11 +290,13 @@ cdef class Scanner(RecordParser):
                     thread.open_type = 0
             elif within(kind, CALLER, DEPTHS) or within(kind, CALLER_LINE, DEPTHS):
                 add_frame(self.callers, kind, value)
-            elif BYTES_SENT <= kind <= COMMUNICATOR:
+            elif BYTES_SENT <= kind <= COMMUNICATOR or kind == COMPLETED_AFTER:
                 self.collective_detail(thread, kind, value)
             elif within(kind, SAMPLE, 2 * DEPTHS):
                 self.sample_records += kind == SAMPLE
                 add_frame(self.sampled_stack, kind, value)
+            elif within(kind, MESSAGE_DETAIL, MESSAGE_DETAILS):
+                self.message_detail(thread, kind - MESSAGE_DETAIL, value)
             else:
                 self.other_event(thread, kind, value)
         if self.sampled_stack.size():
@@ -324,7 +339,7 @@ cdef class Scanner(RecordParser):
 
     cdef inline Details* details_now(self, Thread* thread) noexcept nogil:
         if thread.details.time != thread.clock:
-            thread.details = Details(thread.clock, 0, 0, NONE, NONE, NONE, False, False)
+            thread.details = Details(thread.clock, 0, 0, NONE, NONE, NONE, NONE, False, False)
         return &thread.details
 
     cdef void collective_detail(self, Thread* thread, int64_t kind, int64_t value) noexcept nogil:
@@ -336,8 +351,18 @@ cdef class Scanner(RecordParser):
             details.received = value
         elif kind == COMMUNICATOR:
             details.communicator = value
+        elif kind == COMPLETED_AFTER:
+            details.done_after = small(value)
         elif value:
             details.root = OWN_RANK
+
+    cdef int message_detail(self, Thread* thread, int64_t which, int64_t value) except -1 nogil:
+        if self.detailed != pair[int32_t, int64_t](thread.location, thread.clock):
+            self.detailed = pair[int32_t, int64_t](thread.location, thread.clock)
+            self.next_details.clear()
+        self.next_details.resize(MESSAGE_DETAILS, NONE)
+        self.next_details[which] = small(value)
+        return 0
 
     cdef inline int note_callers(self, Thread* thread) except -1 nogil:
         cdef Details* details
@@ -361,6 +386,7 @@ cdef class Scanner(RecordParser):
             self.received.push_back(max(details.received, 0))
             self.communicator.push_back(details.communicator)
             self.root.push_back(details.root)
+            self.done_after.push_back(details.done_after)
             details.collective = False
         return 0
 
@@ -491,6 +517,7 @@ cdef class Scanner(RecordParser):
             "received": drain[int64_t](self.received, places),
             "communicator": drain[int64_t](self.communicator, places),
             "root": drain[int32_t](self.root, places),
+            "done_after": drain[int32_t](self.done_after, places),
         }
         del call_places
         location, places = self.bursts.finish(locations)
@@ -521,6 +548,11 @@ cdef class Scanner(RecordParser):
             "site": drain[int32_t](self.sample_site, places),
         }
         tables["sample_counters"] = self.drain_counts(self.sample_counts, places)
+        details = tables["message_details"] = {}
+        for slot in range(self.message_details.size()):
+            if self.message_details[slot].size():
+                self.message_details[slot].resize(self.sender.size(), NONE)
+                details[MESSAGE_DETAIL + slot] = drain[int32_t](self.message_details[slot])
         tables["messages"] = {
             "sender": drain[int32_t](self.sender),
             "receiver": drain[int32_t](self.receiver),
@@ -545,6 +577,10 @@ cdef class Scanner(RecordParser):
 
 cdef inline bint within(int64_t kind, int64_t first, int64_t count) noexcept nogil:
     return <uint64_t> kind - <uint64_t> first < <uint64_t> count
+
+
+cdef inline int32_t small(int64_t value) noexcept nogil:
+    return <int32_t> value if 0 <= value < 0x40000000 else <int32_t> NONE
 
 
 cdef inline bint is_counter(int64_t kind) noexcept nogil:

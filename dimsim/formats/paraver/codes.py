@@ -93,3 +93,16 @@ FUNCTION_NAMES = {
     for first, names in _FUNCTION_RUNS.items()
     for value, name in enumerate(names.split(), first)
 }
+
+# dimsim's own types, for what the format cannot say. Other tools see them as ordinary events.
+# The first says how many calls later a non-blocking collective was completed; 0 for never.
+COMPLETED_AFTER = 50100100
+# At the start of a kernel or copy. The last is the nanoseconds since its launch.
+GPU_WORK_KIND, GPU_WORK_BYTES, GPU_WORK_WAITED = 63100001, 63100002, 63100003
+# These stand in a record just before a message's. A place counts the calls at the message's time,
+# from 1; 0 says that the trace has no such call.
+MESSAGE_DETAILS = range(50100101, 50100108)
+SEND_PLACE, POST_PLACE, RECEIVE_PLACE = MESSAGE_DETAILS[:3]
+SEND_DONE_AFTER = MESSAGE_DETAILS[3]  # a place too, counted from the send
+PROBED_BEFORE = MESSAGE_DETAILS[4]  # so many calls before the receive
+MESSAGE_FLAGS, TURN = MESSAGE_DETAILS[5:]  # its turn among the messages that one call completes

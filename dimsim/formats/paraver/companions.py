@@ -1,6 +1,12 @@
 """The three files of a trace share a stem."""
 
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import BinaryIO, cast
+
+from dimsim.errors import InputError
+from dimsim.files.writing import whole_file
 
 LABEL_SUFFIXES = (".pcf", ".row")
 
@@ -25,3 +31,21 @@ def _exists(path: Path) -> bool:
         return path.is_file()
     except OSError:  # the suffix made the name too long
         return False
+
+
+@contextmanager
+def new_trace_files(path: Path, labels: dict[str, str]) -> Iterator[BinaryIO]:
+    """Opens a .prv to write. It and the texts of `labels`, by suffix, appear only on success."""
+    if path.name.lower().endswith(LABEL_SUFFIXES):
+        raise InputError("that name is needed for the labels; end it in .prv", path)
+    with ExitStack() as stack:
+        partial = stack.enter_context(whole_file(path))
+        for suffix, text in labels.items():
+            beside = stack.enter_context(whole_file(path.with_name(stem_of(path) + suffix)))
+            beside.write_text(text, encoding="utf-8")
+        file: BinaryIO = stack.enter_context(partial.open("wb"))
+        if path.suffix.lower() == ".gz":
+            from isal.igzip import IGzipFile
+
+            file = cast(BinaryIO, stack.enter_context(IGzipFile("", "wb", fileobj=file, mtime=0)))
+        yield file

@@ -2,6 +2,8 @@
 
 import json
 import re
+import time
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,6 +13,7 @@ import numpy as np
 from dimsim.errors import InputError
 from dimsim.files import limits
 from dimsim.files.reading import LineChunks
+from dimsim.formats.fields import check_version, json_default
 from dimsim.trace.table import Column
 
 MAX_THREADS_PER_RANK = 2**16
@@ -131,17 +134,33 @@ _NOTE_TYPES = {
 }
 
 
+def header_line(duration_ns: int, threads: Column, nodes: Column, communicators: int) -> bytes:
+    """For one application, with a CPU for each thread. Nodes count from 1."""
+    cpus = np.bincount(nodes, threads)[1:].astype(np.int64).tolist()
+    tasks = ",".join(map("{}:{}".format, threads.tolist(), nodes.tolist()))
+    return (
+        f"#Paraver ({time.strftime('%d/%m/%Y at %H:%M')}):{duration_ns}_ns"
+        f":{len(cpus)}({','.join(str(max(count, 1)) for count in cpus)})"
+        f":1:{len(threads)}({tasks}),{communicators}\n"
+    ).encode()
+
+
+def communicator_lines(communicators: Mapping[int, Column]) -> bytes:
+    return "".join(
+        ":".join(map(str, ["c:1", number, len(members), *(members + 1).tolist()])) + "\n"
+        for number, members in communicators.items()
+    ).encode()
+
+
+def notes_line(notes: Mapping[str, Any]) -> bytes:
+    text = json.dumps({**notes, "version": NOTES_VERSION}, default=json_default)
+    return NOTES_PREFIX + text.encode() + b"\n"
+
+
 def _notes(text: bytes, path: Path, line: int) -> dict[str, Any]:
     try:
         notes = json.loads(text)
-        version = notes["version"]
-        if version > NOTES_VERSION:
-            raise InputError(
-                f"it was written by a newer dimsim (version {version} of its notes; this one "
-                f"reads up to {NOTES_VERSION}): upgrade dimsim",
-                path,
-                line,
-            )
+        check_version(notes["version"], NOTES_VERSION, path)
         sound = all(isinstance(value, _NOTE_TYPES[key]) for key, value in notes.items())
         sound &= notes.get("timing", "measured") in ("measured", "predicted", "bursts_only")
         sound &= all(isinstance(warning, str) for warning in notes.get("warnings", ()))

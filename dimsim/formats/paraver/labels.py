@@ -1,6 +1,7 @@
 """Names from the .pcf and .row files. A label that is missing or odd never stops a read."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -8,7 +9,7 @@ from pathlib import Path
 from dimsim.files.reading import read_text
 from dimsim.formats.paraver import codes
 from dimsim.formats.paraver.companions import companion
-from dimsim.trace import CYCLES, INSTRUCTIONS, Frame
+from dimsim.trace import CYCLES, INSTRUCTIONS, EventType, Frame
 
 _KEYWORD = re.compile(
     r"\n[ \t]*(EVENT_TYPE|VALUES|STATES\w*|DEFAULT_\w+|GRADIENT_\w+)[ \t]*(?=\n)", re.IGNORECASE
@@ -40,6 +41,11 @@ def _signed(value: int) -> int:
     return (value + 2**63) % 2**64 - 2**63
 
 
+def verbatim(name: str) -> str:
+    """A label that reads back as `name`, even if that looks like `short..ened [full]`."""
+    return f".. [{name}]" if _SHORTENED.fullmatch(name) else name
+
+
 @dataclass
 class Labels:
     found: bool = False  # whether there is a .pcf
@@ -57,6 +63,14 @@ class Labels:
             parts = _LEVEL.split(read_text(row))
             for level, names in zip(parts[1::2], parts[2::2], strict=True):
                 labels.rows[level] = [name.strip() for name in names.split("\n") if name.strip()]
+        return labels
+
+    @classmethod
+    def of_event_types(cls, types: Mapping[int, EventType]) -> "Labels":
+        labels = cls()
+        for kind, (_, values) in types.items():
+            labels._values[kind] = _Values()
+            labels._values[kind].labels = dict(values)
         return labels
 
     def _read_pcf(self, text: str) -> None:

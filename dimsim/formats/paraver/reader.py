@@ -8,9 +8,11 @@ import numpy as np
 from dimsim.errors import InputError
 from dimsim.formats.paraver import _linking, cautions, codes
 from dimsim.formats.paraver.code_places import Sites, burst_sites, with_regions
-from dimsim.formats.paraver.communication import tie_messages, with_collectives
+from dimsim.formats.paraver.collectives import with_collectives
+from dimsim.formats.paraver.devices import with_device_work
 from dimsim.formats.paraver.header import Header, Remarks, read_header, read_remarks
 from dimsim.formats.paraver.labels import Labels
+from dimsim.formats.paraver.messages import tie_messages
 from dimsim.formats.paraver.scanning import Scan, scan
 from dimsim.trace import (
     NONE,
@@ -45,7 +47,9 @@ def read_trace(path: Path) -> Trace:
     sites = Sites(tables["stacks"], labels)
     trace = _timeline(tables, header, labels, sites)
     trace = _with_states(trace, tables, labels, has_states=bool(counts["state"] or remarks.notes))
-    trace = trace.replace(messages=tie_messages(trace, tables.pop("messages")))
+    trace = with_device_work(trace, labels)
+    messages = tie_messages(trace, tables.pop("messages"), tables.pop("message_details"))
+    trace = trace.replace(messages=messages)
     trace = with_collectives(
         trace,
         tables.pop("collectives"),
@@ -199,7 +203,7 @@ def _with_remarks(trace: Trace, scanned: Scan, header: Header, remarks: Remarks)
         *notes.get("warnings", ()),
         *trace.warnings,
         *cautions.about_records(scanner, header),
-        *cautions.about_the_run(trace),
+        *(() if notes else cautions.about_the_run(trace)),  # notes carry those of the first read
     )
     return trace.replace(
         timing=notes.get("timing", "measured"),

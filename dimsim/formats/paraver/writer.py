@@ -1,0 +1,265 @@
+"""Writes any trace as Extrae would have: states, events and messages in order of time."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dimsim.formats.number_lines import (
+    BREAK,
+    Fields,
+    Records,
+    merged,
+    only_where,
+    printed,
+    unmarked,
+)
+from dimsim.formats.paraver import codes, header
+from dimsim.formats.paraver.collectives import ROOTED
+from dimsim.formats.paraver.companions import new_trace_files
+from dimsim.formats.paraver.devices import with_device_events
+from dimsim.formats.paraver.label_writing import pcf_text, row_text
+from dimsim.formats.paraver.message_writing import message_records
+from dimsim.formats.paraver.numbering import Numbering, is_reserved, with_region_events
+from dimsim.trace import NONE, CollectiveFlag, DeviceWorkKind, Operation, Trace
+from dimsim.trace.mpi import CallKind, calls_of_kind
+from dimsim.trace.nesting import location_ends
+from dimsim.trace.table import Column
+from dimsim.trace.tables import Intervals
+
+STATE, EVENT, MESSAGE = 1, 2, 3
+
+
+def write_trace(trace: Trace, path: Path) -> tuple[str, ...]:
+    body = _Body(with_device_events(with_region_events(trace)))
+    labels = {
+        ".pcf": pcf_text(body.numbering),
+        ".row": row_text(trace, body.order, body.thread, body.node_names),
+    }
+    kinds = body.kinds()
+    communicators = dict(enumerate(trace.communicators or [np.arange(trace.ranks)], 1))
+    threads = np.bincount(trace.locations.rank)
+    with new_trace_files(path, labels) as file:
+        file.write(header.header_line(trace.runtime_ns, threads, body.nodes, len(communicators)))
+        file.write(header.communicator_lines(communicators))
+        file.write(header.notes_line(_notes(trace)))
+        for text, _ in printed(kinds, merged(kinds)):
+            file.write(text)
+        file.write(header.END_MARK + b"\n")
+    return tuple(_losses(trace))
+
+
+def _notes(trace: Trace) -> dict[str, Any]:
+    rows = trace.collectives
+    sizes = np.array([len(members) for members in trace.communicators], np.int64)
+    partial = np.bincount(rows.instance + 1)[rows.instance + 1] != sizes[rows.communicator]
+    return {
+        "timing": trace.timing,
+        "truncated": bool(trace.truncated),
+        "partners_may_be_missing": bool(trace.partners_may_be_missing),
+        "not_replayable": trace.not_replayable,
+        "starts_mid_run": bool(partial.any() and not (rows.operation == Operation.SETUP).any()),
+        "warnings": trace.warnings,
+        "metadata": {key: value for key, value in trace.metadata.items() if key != "paraver"},
+    }
+
+
+def _losses(trace: Trace) -> Iterator[str]:
+    if trace.timing == "bursts_only":
+        yield "the trace has no times for its calls, so Paraver will show them as instants"
+    if len(trace.peer_bytes):
+        yield "a .prv keeps the total sizes of MPI_Alltoallv, but not the bytes for each peer"
+    if lost := np.count_nonzero(
+        (trace.messages.sender == NONE) | (trace.messages.receiver == NONE)
+    ):
+        yield f"{lost:,} messages whose peer is unknown are left out"
+    if trace.format != "dim" and (lost := np.count_nonzero(is_reserved(trace.events.type))):
+        yield f"{lost:,} events are left out: Paraver reserves their types for calls and stacks"
+    instant = trace.bursts.duration == 0
+    if any((counts[instant] > 0).any() for counts in trace.counters.values()):
+        yield "the counts of bursts that take no time are left out"
+
+
+class _Body:
+    def __init__(self, trace: Trace) -> None:
+        self.trace, self.numbering = trace, Numbering(trace)
+        locations = trace.locations
+        is_further = np.arange(len(locations)) >= trace.ranks
+        self.order = np.lexsort((locations.thread, is_further, locations.rank))
+        place = np.argsort(self.order)
+        self.thread = place - place[locations.rank] + 1
+
+        node = locations.node[: trace.ranks]
+        unknown = ["unknown"] if (node == NONE).any() else []
+        used, nodes = np.unique(
+            np.where(node == NONE, len(trace.node_names), node), return_inverse=True
+        )
+        self.node_names = [[*trace.node_names, *unknown][at] for at in used.tolist()]
+        self.nodes = nodes + 1
+        cpu = np.argsort(np.lexsort((place, nodes[locations.rank]))) + 1
+        self._names = np.column_stack([cpu, np.ones_like(cpu), locations.rank + 1, self.thread])
+
+    def kinds(self) -> list[Records]:
+        trace, numbering = self.trace, self.numbering
+        is_kernel = trace.device_work.kind == DeviceWorkKind.KERNEL
+        return [
+            self._states(trace.bursts, np.full(len(trace.bursts), codes.RUNNING, np.int8)),
+            self._states(trace.calls, numbering.function_states[trace.calls.function]),
+            self._states(trace.overheads, numbering.overhead_states[trace.overheads.name]),
+            self._states(
+                trace.device_work, np.where(is_kernel, codes.RUNNING, codes.MEMORY_TRANSFER)
+            ),
+            *self._readings(),
+            self._samples(),
+            self._calls(),
+            self._events(),
+            self._messages(),
+            self._endings(),
+        ]
+
+    def _states(self, table: Intervals, state: Column) -> Records:
+        lasting = np.flatnonzero(table.duration > 0)
+
+        def fields(rows: Column) -> Fields:
+            rows = lasting[rows]
+            names = self._names[table.location[rows]]
+            return [STATE, names, table.begin[rows], table.end[rows], state[rows]]
+
+        return Records(table.begin[lasting], fields)
+
+    def _readings(self) -> list[Records]:
+        """A burst's totals at its end, and zeros at its start, so that rates come out right."""
+        trace, bursts = self.trace, self.trace.bursts
+        counters = {n: c for n, c in trace.counters.items() if n not in trace.sample_counters}
+        known = np.zeros(len(bursts), bool)
+        for counts in counters.values():
+            known |= counts >= 0
+        read = np.flatnonzero(known & (bursts.duration > 0))
+        zeros = {name: np.minimum(counts, 0) for name, counts in counters.items()}
+        follows = np.zeros(len(bursts), bool)
+        follows[1:] = (bursts.begin[1:] == bursts.end[:-1]) & (np.diff(bursts.location) == 0)
+
+        def readings(chosen: Column, time: Column, values: dict[str, Column]) -> Records:
+            def fields(rows: Column) -> Fields:
+                rows = chosen[rows]
+                pairs = self.numbering.counter_pairs(values, rows)
+                return [EVENT, self._names[bursts.location[rows]], time[rows], *pairs]
+
+            return Records(time[chosen], fields)
+
+        return [
+            readings(read, bursts.end, counters),
+            readings(read[~follows[read]], bursts.begin, zeros),
+        ]
+
+    def _samples(self) -> Records:
+        samples, counters = self.trace.samples, dict(self.trace.sample_counters)
+        depth = self.numbering.depth_of(samples.site)
+        stacks = self.numbering.stack_pairs(codes.SAMPLED_FUNCTION, codes.SAMPLED_LINE, depth)
+        says_something = samples.site != NONE
+        for counts in counters.values():
+            says_something |= counts >= 0
+        chosen = np.flatnonzero(says_something)
+
+        def fields(rows: Column) -> Fields:
+            rows = chosen[rows]
+            start = [EVENT, self._names[samples.location[rows]], samples.time[rows]]
+            return [
+                *start,
+                stacks[samples.site[rows]],
+                *self.numbering.counter_pairs(counters, rows),
+            ]
+
+        return Records(samples.time[chosen], fields)
+
+    def _calls(self) -> Records:
+        """Two records a call, in one sequence, so that calls at one instant keep their order."""
+        trace, calls, numbering = self.trace, self.trace.calls, self.numbering
+        depth = numbering.depth_of(calls.site)
+        stacks = numbering.stack_pairs(codes.CALLER + 1, codes.CALLER_LINE + 1, depth)
+        times = np.column_stack([calls.begin, calls.end]).ravel()
+        collective = np.full(len(calls), NONE, np.int32)
+        collective[trace.collectives.call] = np.arange(len(trace.collectives))
+        collective[calls_of_kind(trace, CallKind.INIT)] = NONE
+
+        def fields(rows: Column) -> Fields:
+            call, enters = rows // 2, rows % 2 == 0
+            function = calls.function[call]
+            return [
+                *(EVENT, self._names[calls.location[call]], times[rows]),
+                *(numbering.function_types[function], numbering.function_values[function] * enters),
+                *collective_pairs(trace, np.where(enters, collective[call], NONE)),
+                stacks[np.where(enters, calls.site[call], NONE)],
+            ]
+
+        return Records(times, fields)
+
+    def _events(self) -> Records:
+        events = self.trace.events
+        left_out = is_reserved(events.type) | np.isin(
+            events.type, [*self.numbering.counter_types.values()]
+        )
+        chosen = np.flatnonzero(~left_out)
+
+        def fields(rows: Column) -> Fields:
+            own = events.take(chosen[rows])
+            return [
+                EVENT,
+                self._names[own.location],
+                own.time,
+                *map(unmarked, (own.type, own.value)),
+            ]
+
+        return Records(events.time[chosen], fields)
+
+    def _endings(self) -> Records:
+        """prv2dim lets a rank run until its last event, so one must mark the end."""
+        trace = self.trace
+        marked = np.zeros(len(trace.locations), np.int64)
+        marked[trace.calls.location] = trace.calls.end
+        own = trace.events.take(~is_reserved(trace.events.type))
+        marked[own.location] = np.maximum(marked[own.location], own.time)
+        ends = location_ends(trace)
+        rank = np.flatnonzero((marked < ends)[: trace.ranks])
+        return Records(
+            ends[rank],
+            lambda rows: [EVENT, self._names[rank[rows]], ends[rank[rows]], codes.APPLICATION, 0],
+        )
+
+    def _messages(self) -> Records:
+        records, details = message_records(self.trace)
+
+        def fields(rows: Column) -> Fields:
+            own = {name: values[rows] for name, values in records.items()}
+            sender = self._names[own["sender"]]
+            detailed, pairs = np.zeros(len(rows), bool), []
+            for kind, values in details.items():
+                detailed |= values[rows] >= 0
+                pairs += only_where(values[rows] >= 0, kind, values[rows])
+            return [
+                *only_where(detailed, EVENT, *sender.T, own["physical_send"]),
+                *(*pairs, BREAK),
+                *(MESSAGE, sender, own["logical_send"], own["physical_send"]),
+                *(self._names[own["receiver"]], own["logical_receive"], own["physical_receive"]),
+                *(own["bytes"], own["tag"]),
+            ]
+
+        return Records(records["physical_send"], fields)
+
+
+def collective_pairs(trace: Trace, rows: Column) -> Fields:
+    """The events that describe these collective rows; none for NONE."""
+    if not len(trace.collectives):
+        return []
+    own, present = trace.collectives.take(rows), rows != NONE
+    moves_data = present & (own.operation != Operation.SETUP)
+    rank = trace.locations.rank[trace.calls.location[own.call]]
+    is_root = present & (own.root == rank) & np.isin(own.operation, ROOTED)
+    immediate = present & ((own.flags & CollectiveFlag.NONBLOCKING.value) != 0)
+    return [
+        *only_where(moves_data, codes.BYTES_SENT, own.sent, codes.BYTES_RECEIVED, own.received),
+        *only_where(present, codes.COMMUNICATOR, own.communicator + 1),
+        *only_where(is_root, codes.IS_ROOT, 1),
+        *only_where(immediate, codes.COMPLETED_AFTER, np.maximum(own.done_call - own.call, 0)),
+    ]
