@@ -8,6 +8,7 @@ from setuptools import Extension, find_packages, setup
 
 # Fused multiply-add would make the compiled engines round differently from the SimPy one.
 COMPILE_FLAGS = ["-O3", "-g0", "-ffp-contract=off"]
+HEADERS = sorted(Path("dimsim").rglob("*.h"))
 DIRECTIVES = {
     "language_level": 3,
     "boundscheck": False,
@@ -22,8 +23,8 @@ def extension(source: Path) -> Extension:
         ".".join(source.with_suffix("").parts),
         [str(source)],
         language="c++",
-        include_dirs=[str(source.parent)],
-        depends=[str(header) for header in source.parent.glob("*.h")],
+        include_dirs=sorted({str(header.parent) for header in HEADERS}),
+        depends=[str(header) for header in HEADERS],
         extra_compile_args=COMPILE_FLAGS,
     )
 

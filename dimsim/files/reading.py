@@ -2,7 +2,7 @@
 
 import codecs
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from os import PathLike
 from pathlib import Path
@@ -45,7 +45,7 @@ class LineChunks:
                 )
         self.tail = pending
 
-    def _blocks(self) -> Iterator[bytes]:
+    def _blocks(self) -> Generator[bytes, None, None]:
         with open_binary(self.path) as file:
             first = file.read(CHUNK_BYTES)
             if first.startswith(_GZIP_MAGIC):
@@ -100,7 +100,7 @@ def open_binary(path: StrPath) -> BinaryIO:
 def read_head(path: StrPath, size: int = 4096) -> bytes:
     """The first bytes of a file's content, for recognising its format."""
     head = b""
-    with closing(LineChunks(path)._blocks()) as blocks:  # type: ignore[type-var]
+    with closing(LineChunks(path)._blocks()) as blocks:
         for block in _transcoded(blocks):
             head += block[:size]
             if len(head) >= size:

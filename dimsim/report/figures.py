@@ -37,9 +37,14 @@ def literal(text: str) -> str:
     return f" {escaped}" if escaped.startswith("_") else escaped
 
 
-def save_figure(figure: Figure, path: StrPath, dpi: int = 110) -> None:
-    picture_format = Path(path).suffix.lower().removeprefix(".")
-    if picture_format not in _PICTURE_FORMATS:
+def picture_format(path: StrPath) -> str:
+    ending = Path(path).suffix.lower().removeprefix(".")
+    if ending not in _PICTURE_FORMATS:
         raise InputError("a picture's name must end in .png, .svg or .pdf", path)
+    return ending
+
+
+def save_figure(figure: Figure, path: StrPath, dpi: int = 110) -> None:
+    ending = picture_format(path)
     with whole_file(path) as partial:
-        figure.savefig(partial, format=picture_format, dpi=dpi)
+        figure.savefig(partial, format=ending, dpi=dpi)

@@ -117,7 +117,8 @@ cdef class Scanner:
     cdef int64_t[::1] clock
     cdef double[::1] carry  # fractions of a nanosecond, so that rounding does not add up
     cdef const int64_t[::1] threads
-    cdef int64_t ranks, field[MOST_FIELDS]
+    cdef int64_t ranks
+    cdef int64_t field[MOST_FIELDS]
     cdef readonly int64_t line, other_thread_records
     cdef readonly list other_lines
 

@@ -99,11 +99,16 @@ def _receives(columns: Columns, done_call: Column) -> Halves:
 
 
 def _completed_receives(posts: Columns, waits: Columns) -> Halves:
-    """A wait completes the oldest open irecv of its key; with none, as after a cut, it posts too."""
+    """A wait completes the oldest open irecv of its key; with none (after a cut) it also posts."""
     is_irecv = posts["kind"] == 1
     irecvs = slice(None) if is_irecv.all() else np.flatnonzero(is_irecv)
     taken = pair_in_order(
-        (posts["peer"][irecvs], posts["rank"][irecvs], posts["label"][irecvs], posts["tag"][irecvs]),
+        (
+            posts["peer"][irecvs],
+            posts["rank"][irecvs],
+            posts["label"][irecvs],
+            posts["tag"][irecvs],
+        ),
         (waits["peer"], waits["rank"], waits["label"], waits["tag"]),
         posts["call"][irecvs],
         waits["call"],

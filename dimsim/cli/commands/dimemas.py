@@ -1,0 +1,81 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from dimsim.cli.options import EngineOption, JsonOption, SetOption, WindowOption
+from dimsim.cli.output import emit
+from dimsim.errors import InputError
+
+
+def command(
+    config: Annotated[Path | None, typer.Argument(metavar="MACHINE.cfg")] = None,
+    config_file: Annotated[Path | None, typer.Option("--config-file", hidden=True)] = None,
+    trace: Annotated[
+        Path | None, typer.Option("--dim", "--dim-trace", help="The trace, if not the .cfg's own.")
+    ] = None,
+    output: Annotated[
+        Path | None, typer.Option("-p", "--prv-trace", help="Write the predicted Paraver trace.")
+    ] = None,
+    eager_limit: Annotated[
+        str | None, typer.Option("-S", "--eager-limit", help="Rendezvous from this size, as 32k.")
+    ] = None,
+    all_eager: Annotated[
+        bool, typer.Option("-F", "--asynch-sends", help="All sends eager.")
+    ] = False,
+    bandwidth: Annotated[
+        float | None, typer.Option("--bandwidth", "--bw", help="Between nodes, MiB/s; 0: no limit.")
+    ] = None,
+    latency: Annotated[
+        float | None, typer.Option("--latency", "--lat", help="Between nodes, in seconds.")
+    ] = None,
+    per_node: Annotated[int | None, typer.Option("--process-per-node", "--ppn")] = None,
+    fill_nodes: Annotated[bool, typer.Option("--fill-nodes")] = False,
+    interleaved: Annotated[bool, typer.Option("--interleaved")] = False,
+    only_time: Annotated[
+        bool, typer.Option("-t", "--only-time", help="Print only seconds.")
+    ] = False,
+    no_effect: Annotated[
+        bool,
+        typer.Option(
+            "--asynch-read", "--disable-openmp", "--disable-cuda", "--xtra-asserts", hidden=True
+        ),
+    ] = False,
+    settings: SetOption = None,
+    engine: EngineOption = "auto",
+    window: WindowOption = "whole",
+    json: JsonOption = False,
+) -> None:
+    """Simulate with Dimemas's own flags and files.
+
+    \b
+    Example:
+      dimsim dimemas -S 32k --dim trace.dim -p predicted.prv machine.cfg
+    """
+    from dimsim.machine.cfg import named_trace
+    from dimsim.machine.dimemas_flags import machine_with_flags
+    from dimsim.study.simulate import simulate
+
+    config = config or config_file
+    if config is None:
+        raise InputError("name the machine: dimsim dimemas --dim trace.dim machine.cfg")
+    machine = machine_with_flags(
+        config,
+        eager_limit=eager_limit,
+        all_eager=all_eager,
+        bandwidth=bandwidth,
+        latency=latency,
+        per_node=per_node,
+        fill_nodes=fill_nodes,
+        interleaved=interleaved,
+    ).with_settings(settings or [])
+    trace = trace or named_trace(config)
+    if trace is None:
+        raise InputError("it names no trace; give one with --dim", config)
+    result = simulate(trace, machine, engine=engine, window=window, predict_trace=bool(output))
+    if output:
+        from dimsim.formats.saving import save
+
+        result.warnings.extend(save(result.trace, output))
+    time = f"{result.runtime_s:.9f}"
+    emit(result.to_dict(), json, lambda: print(time if only_time else f"Execution time:\t{time}"))

@@ -1,0 +1,46 @@
+from typing import Annotated
+
+import typer
+
+from dimsim.cli.options import (
+    CsvOption,
+    JsonOption,
+    OptionalMachine,
+    PlotOption,
+    SetOption,
+    TracesArgument,
+    WindowOption,
+    optional_machine_from,
+)
+from dimsim.cli.output import emit
+
+
+def command(
+    traces: TracesArgument,
+    machine: OptionalMachine = None,
+    settings: SetOption = None,
+    weak: Annotated[bool, typer.Option("--weak", help="The problem grows with the ranks.")] = False,
+    window: WindowOption = "whole",
+    csv: CsvOption = None,
+    plot: PlotOption = None,
+    json: JsonOption = False,
+) -> None:
+    """Show where efficiency is lost: load balance, serialisation, transfer, scaling.
+
+    The smallest run is the reference for scaling. With -m, the table is for the predicted runs.
+
+    \b
+    Example:
+      dimsim efficiency run-2 run-4 run-8 --window mpi --plot table.png
+    """
+    from dimsim.report.efficiency import efficiency_figure, print_efficiency, write_efficiency_csv
+    from dimsim.study.efficiency import efficiency
+
+    table = efficiency(traces, optional_machine_from(machine, settings), weak=weak, window=window)
+    if csv:
+        write_efficiency_csv(table, csv)
+    if plot:
+        from dimsim.report.figures import save_figure
+
+        save_figure(efficiency_figure(table), plot)
+    emit(table.to_dict(), json, lambda: print_efficiency(table))

@@ -1,0 +1,112 @@
+"""Says who waits for whom when a replay cannot go on."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from dimsim.errors import DimsimError
+from dimsim.replay.plan import Action, Plan
+from dimsim.trace import Trace
+from dimsim.trace.checks import describe_call
+
+_SHOWN = 12
+_EXPLAINED = 200  # each costs a pass over a column
+
+
+@dataclass(frozen=True)
+class Wait:
+    rank: int
+    call: str
+    waits_for: list[int]
+    reason: str
+
+
+class DeadlockError(DimsimError):
+    def __init__(self, message: str, waits: list[Wait], cycle: list[int]) -> None:
+        super().__init__(message, waits, cycle)
+        self.waits = waits
+        self.cycle = cycle
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+    def details(self) -> dict[str, Any]:
+        return {"deadlock": [asdict(wait) for wait in self.waits], "cycle": self.cycle}
+
+
+def explain_deadlock(trace: Trace, plan: Plan, stuck: dict[int, int]) -> DeadlockError:
+    """`stuck` gives the operation at which each unfinished process stands."""
+    calls = {
+        location: int(plan.operations.position[operation]) // 2 - location
+        for location, operation in stuck.items()
+        if location < len(trace.locations)
+    }
+    reached = trace.calls.offsets(len(trace.locations))[1:].copy()
+    reached[list(calls)] = np.array(list(calls.values())) + 1
+
+    # Follow the waiting from the first rank on, so that the cycle is among those explained.
+    waits: dict[int, Wait] = {}
+    pending = sorted(calls, reverse=True)
+    while pending and len(waits) < _EXPLAINED:
+        location = pending.pop()
+        if location in calls and location not in waits:
+            waits[location] = _wait(trace, plan, stuck[location], calls[location], reached)
+            pending += waits[location].waits_for[:1]
+    cycle = _cycle(list(waits.values()))
+    shown = sorted(waits.values(), key=lambda wait: (wait.rank not in cycle, wait.rank))
+    lines = [f"deadlock: {len(calls)} of {trace.ranks} ranks can never go on"]
+    lines += [f"  rank {own.rank} in {own.call} waits for {own.reason}" for own in shown[:_SHOWN]]
+    if len(calls) > _SHOWN:
+        lines.append(f"  and {len(calls) - _SHOWN} more")
+    if cycle:
+        lines.append("  the cycle: " + " -> ".join(f"rank {rank}" for rank in [*cycle, cycle[0]]))
+    if any("rendezvous" in wait.reason for wait in shown):
+        lines.append("  a larger eager_limit would let the sends go ahead of their receives")
+    return DeadlockError("\n".join(lines), shown, cycle)
+
+
+def _wait(trace: Trace, plan: Plan, operation: int, call: int, reached: Any) -> Wait:
+    rank = int(trace.locations.rank[trace.calls.location[call]])
+    row, messages = int(plan.operations.target[operation]), trace.messages
+    action = plan.operations.action[operation]
+    if action == Action.EXPAND or row >= len(messages):
+        return Wait(rank, describe_call(trace, call), *_missing_members(trace, call, reached))
+    what = f"{messages.bytes[row]:,} bytes, tag {messages.tag[row]}"
+    if action == Action.WAIT_ARRIVED:
+        peer, exists = int(messages.sender[row]), messages.send_call[row] >= 0
+        reason = f"rank {peer} to send {what}"
+    else:
+        peer, exists = int(messages.receiver[row]), messages.post_call[row] >= 0
+        reason = f"rank {peer} to receive {what} (rendezvous)"
+    reason += "" if exists else ", which it never does"
+    return Wait(rank, describe_call(trace, call), [peer], reason)
+
+
+def _missing_members(trace: Trace, call: int, reached: Any) -> tuple[list[int], str]:
+    rows = trace.collectives
+    own = np.flatnonzero((rows.call == call) | (rows.done_call == call))
+    if not len(own):
+        peers = trace.messages.sender[trace.messages.probe_call == call].tolist()
+        return peers, f"{_ranks(peers)} to send"
+    calls = rows.call[rows.instance == rows.instance[own[0]]]
+    location = trace.calls.location[calls]
+    arrived = trace.locations.rank[location[calls < reached[location]]]
+    missing = np.setdiff1d(trace.communicators[rows.communicator[own[0]]], arrived).tolist()
+    return missing, f"{_ranks(missing)} to join it"
+
+
+def _ranks(ranks: list[int]) -> str:
+    more = f" and {len(ranks) - _SHOWN} more" if len(ranks) > _SHOWN else ""
+    listed = ", ".join(map(str, ranks[:_SHOWN]))
+    return f"rank{'s' * (len(ranks) > 1)} {listed}{more}" if ranks else "the other members"
+
+
+def _cycle(waits: list[Wait]) -> list[int]:
+    import networkx as nx
+
+    graph = nx.DiGraph([(wait.rank, peer) for wait in waits for peer in wait.waits_for])
+    try:
+        return [edge[0] for edge in nx.find_cycle(graph)]
+    except nx.NetworkXNoCycle:
+        return []

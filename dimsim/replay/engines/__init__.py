@@ -1,0 +1,109 @@
+"""Runs a plan on machines. Every engine gives the same times; they differ in speed and reach."""
+
+from dataclasses import dataclass
+from threading import Event
+from typing import Any
+
+import numpy as np
+
+from dimsim.errors import InputError, suggestion
+from dimsim.machine import Machine
+from dimsim.machine.layout import shared_cpus
+from dimsim.replay.engines._program import Program
+from dimsim.replay.networks import NetworkModel, contended_network
+from dimsim.replay.plan import Plan
+from dimsim.trace.table import Column
+
+ENGINES = ("auto", "native", "simpy", "events", "lanes")
+
+
+class StuckError(Exception):
+    """Some processes can never go on. `replay.deadlock` turns this into words."""
+
+    def __init__(self, operations: dict[int, int]) -> None:
+        super().__init__(operations)
+        self.operations = operations
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    engine: str  # "simpy", "events" or "lanes"
+    process_end_ns: Column
+    operation_end_ns: Column | None = None
+    link_use: Any = None  # what the network reports, if it keeps account
+
+
+def contends(plan: Plan, machine: Machine) -> bool:
+    """Whether one transfer or rank can delay another that does not wait for it."""
+    return (
+        not machine.async_progress
+        or shared_cpus(machine, plan.layout) is not None
+        or contended_network(plan, machine) is not None
+    )
+
+
+def run_lanes(plan: Plan, coefficients: Column, stop: Event | None = None) -> Column:
+    """When each process ends, [process][machine], on machines that do not contend."""
+    return _run_lanes(plan, coefficients, None, stop)
+
+
+def run(
+    plan: Plan,
+    machine: Machine,
+    engine: str = "auto",
+    *,
+    record: bool = False,
+    network: NetworkModel | None = None,
+    stop: Event | None = None,
+) -> Outcome:
+    """One replay. `network` replaces the machine's own; setting `stop` interrupts it."""
+    engine = _choose(engine, network is not None or contends(plan, machine), network)
+    coefficients = plan.coefficients([machine])
+    ends = np.zeros(len(plan.operations)) if record else None
+    if engine == "lanes":
+        return Outcome(engine, _run_lanes(plan, coefficients, ends, stop)[:, 0], ends)
+
+    network = network or contended_network(plan, machine) or NetworkModel()
+    conditions = shared_cpus(machine, plan.layout), machine.async_progress
+    carrier: Any
+    if engine == "simpy":
+        from dimsim.replay.engines.clock import Clock
+        from dimsim.replay.engines.simulation import Simulation
+
+        clock = Clock()
+        carrier = network.simulated(clock)
+        simulation = Simulation(plan, coefficients[..., 0], ends, clock, carrier, *conditions)
+        process_ends, stuck = simulation.run(), simulation.stuck
+    else:
+        from dimsim.replay.engines._events import Loop
+
+        program, carrier = Program(plan, stop), network.compiled()
+        process_ends = Loop(program, coefficients[..., 0], ends, carrier, *conditions).run()
+        stuck = program.stuck()
+    if stuck:
+        raise StuckError(stuck)
+    return Outcome(engine, process_ends, ends, network.link_use(carrier, process_ends.max()))
+
+
+def _run_lanes(plan: Plan, coefficients: Column, ends: Column | None, stop: Event | None) -> Column:
+    from dimsim.replay.engines._lanes import Pass
+
+    program = Program(plan, stop)
+    process_ends = Pass(program, coefficients, ends).run()
+    if stuck := program.stuck():
+        raise StuckError(stuck)
+    return process_ends
+
+
+def _choose(engine: str, contended: bool, network: NetworkModel | None) -> str:
+    if engine not in ENGINES:
+        raise InputError(f"unknown engine {engine!r}: {suggestion(engine, ENGINES)}")
+    if network is not None and not network.has_compiled_form:
+        if engine not in ("auto", "simpy"):
+            raise InputError("a network written in Python runs on the simpy engine only")
+        return "simpy"
+    if engine == "lanes" and contended:
+        raise InputError("the lanes engine cannot run a machine with contention; use auto")
+    if engine in ("auto", "native"):
+        return "events" if contended else "lanes"
+    return engine

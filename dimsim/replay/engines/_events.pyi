@@ -1,0 +1,16 @@
+from dimsim.replay.engines._network import Network
+from dimsim.replay.engines._program import Program
+from dimsim.trace.table import Column
+
+class Loop:
+    def __init__(
+        self,
+        program: Program,
+        coefficients: Column,
+        operation_ends: Column | None,
+        network: Network,
+        cpus: Column | None,
+        async_progress: bool,
+    ) -> None: ...
+    def run(self) -> Column:
+        """Each process's last clock."""

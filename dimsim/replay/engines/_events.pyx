@@ -1,0 +1,250 @@
+"""The compiled event loop, for machines with contention. `simulation.py` is its definition.
+
+Ranks run ahead of the clock and only contended transfers are queued. When ranks can see each
+other's timing (shared CPUs, no asynchronous progress), everything runs in lockstep instead.
+"""
+
+import numpy as np
+
+from libc.stdint cimport int32_t, int64_t, uint8_t
+from libcpp.deque cimport deque
+
+cimport cython
+
+from dimsim.replay.engines._network cimport *
+from dimsim.replay.engines._program cimport *
+
+
+cdef struct Times:
+    double of[4]  # POSTED, SENT, ARRIVED, ISSUED
+    double duration
+
+cdef enum:  # how far a process is with its current step
+    DONE, FETCHED, PAID
+
+
+@cython.final
+cdef class Loop:
+    cdef Program program
+    cdef Network network
+    cdef Calendar calendar
+    cdef vector[Times] times
+    cdef vector[deque[int32_t]] cpu_queues
+    cdef const double[:, ::1] coefficients
+    cdef double[::1] clocks, operation_ends, computing_from, computing_until
+    cdef int32_t[::1] free_cpus
+    cdef uint8_t[::1] stage, has_cpu
+    cdef bint recording, shares_cpus, async_progress, lockstep
+
+    def __init__(
+        self, Program program, coefficients, operation_ends, Network network, cpus, async_progress
+    ):
+        processes = program.processes.size()
+        self.program, self.network, self.coefficients = program, network, coefficients
+        network.program, network.calendar = program, &self.calendar
+        self.clocks, self.computing_from, self.computing_until = np.zeros((3, processes))
+        self.stage, self.has_cpu = np.zeros((2, processes), np.uint8)
+        self.recording, self.shares_cpus = operation_ends is not None, cpus is not None
+        self.async_progress = async_progress
+        self.lockstep = self.shares_cpus or not async_progress
+        if self.recording:
+            self.operation_ends = operation_ends
+        if self.shares_cpus:
+            self.free_cpus = cpus.copy()
+            self.cpu_queues.resize(len(cpus))
+
+    def run(self):
+        cdef Event event
+        cdef int32_t index
+        with nogil:
+            for index in range(self.clocks.shape[0] - 1, -1, -1):
+                self.program.woken.push_back(index)
+            self.resume_woken(0)
+            while not self.calendar.empty():
+                event = self.calendar.top()
+                self.calendar.pop()
+                self.handle(event.phase(), event.subject, event.time)
+                self.resume_woken(event.time)
+                self.program.poll(1)
+        return np.asarray(self.clocks)
+
+    cdef inline double cost(self, int32_t cost_class, double amount) noexcept nogil:
+        return self.coefficients[cost_class, 0] + amount * self.coefficients[cost_class, 1]
+
+    cdef inline int schedule(self, double time, int phase, int32_t slot) except -1 nogil:
+        self.calendar.add(time, phase, self.program.slots[slot].order, slot)
+        return 0
+
+    cdef inline int resume_woken(self, double now) except -1 nogil:
+        cdef int32_t index
+        while not self.program.woken.empty():
+            index = self.program.woken.back()
+            self.program.woken.pop_back()
+            if self.lockstep:
+                self.calendar.add(now, TURN, index, index)
+            else:
+                self.take_turn(index)
+        return 0
+
+    cdef inline int handle(self, int phase, int32_t subject, double now) except -1 nogil:
+        if phase == TURN:
+            self.clocks[subject] = now
+            return self.take_turn(subject)
+        if phase == TIMER:
+            return self.network.wake(subject, now)
+        cdef Slot* slot = &self.program.slots[subject]
+        if phase == END:
+            if self.is_carried(slot):
+                self.network.release(subject, now)
+            return self.leave(subject, now)
+        if phase == ARRIVE:
+            return self.arrive(subject, now)
+        if phase == ASK:
+            now = self.next_in_mpi(slot.destination, now) + self.leg(subject)
+            return self.schedule(now, ANSWER, subject)
+        if phase == ANSWER:
+            return self.begin(subject, self.next_in_mpi(slot.source, now))
+        if self.is_carried(slot):
+            return self.network.request(subject, self.times[subject].duration, now)
+        return self.schedule(now + self.times[subject].duration, END, subject)
+
+    cdef int take_turn(self, int32_t index) except -1 nogil:
+        cdef Process* process = &self.program.processes[index]
+        cdef double cost
+        while True:
+            if self.stage[index] == DONE:
+                if not self.program.fetch(process):
+                    return self.give_up_cpu(index)
+                if self.program.slots.size() > self.times.size():
+                    self.times.resize(2 * self.program.slots.size())
+                self.stage[index] = FETCHED
+            if self.stage[index] == FETCHED:
+                if self.shares_cpus and not self.take_cpu(index):
+                    return 0
+                self.stage[index] = PAID
+                cost = 0 if process.action == JOIN else self.cost(process.cost, process.amount)
+                if self.lockstep and cost > 0:
+                    return self.pass_time(index, process, cost)
+                self.clocks[index] += cost
+            if not self.act(index, process):
+                return self.give_up_cpu(index)
+            self.stage[index] = DONE
+            if self.recording:
+                self.operation_ends[process.operation] = self.clocks[index]
+            if not self.lockstep:
+                self.program.poll(1)
+
+    cdef int pass_time(self, int32_t index, Process* process, double cost) except -1 nogil:
+        cdef double until = self.clocks[index] + cost
+        if self.program.position[process.operation] % 2 == 0:
+            self.computing_from[index], self.computing_until[index] = self.clocks[index], until
+        self.calendar.add(until, TURN, index, index)
+        return 0
+
+    cdef inline double next_in_mpi(self, int32_t rank, double now) noexcept nogil:
+        if self.computing_from[rank] < now < self.computing_until[rank]:
+            return self.computing_until[rank]
+        return now
+
+    cdef int take_cpu(self, int32_t index) except -1 nogil:
+        if index >= self.program.ranks or self.has_cpu[index]:
+            return 1
+        cdef int32_t node = self.program.node[index]
+        if self.free_cpus[node] == 0:
+            self.cpu_queues[node].push_back(index)
+            return 0
+        self.free_cpus[node] -= 1
+        self.has_cpu[index] = True
+        return 1
+
+    cdef inline int give_up_cpu(self, int32_t index) except -1 nogil:
+        if not self.has_cpu[index]:
+            return 0
+        cdef int32_t node = self.program.node[index], heir
+        self.has_cpu[index] = False
+        if self.cpu_queues[node].empty():
+            self.free_cpus[node] += 1
+        else:
+            heir = self.cpu_queues[node].front()
+            self.cpu_queues[node].pop_front()
+            self.has_cpu[heir] = True
+            self.program.woken.push_back(heir)
+        return 0
+
+    cdef inline int act(self, int32_t index, Process* process) except -1 nogil:
+        """Does the step's action; 0 if the process has to wait."""
+        if process.action == BUSY:
+            return 1
+        cdef Slot* slot = &self.program.slots[process.slot]
+        cdef Times* times = &self.times[process.slot]
+        cdef double now = self.clocks[index]
+        cdef int what = process.action - WAIT_POSTED
+        if process.action == POST:
+            times.of[POSTED] = now
+            self.program.happen(process.slot, POSTED)
+            if has_happened(slot, ISSUED) and slot.gated:
+                self.shake_hands(process.slot)
+        elif process.action == SEND:
+            times.of[ISSUED], slot.order = now, process.order
+            times.duration = self.cost(slot.tariff + WIRE, slot.bytes)
+            slot.happened |= 1 << ISSUED
+            slot.uses += 1
+            if not slot.gated:
+                self.begin(process.slot, now)
+            elif has_happened(slot, POSTED):
+                self.shake_hands(process.slot)
+        elif process.action == JOIN:
+            self.join(index, process, now)
+        elif has_happened(slot, what):
+            self.clocks[index] = max(now, times.of[what])
+        else:
+            self.program.wait(index, what)
+            return 0
+        return 1
+
+    cdef int join(self, int32_t rank, Process* process, double now) except -1 nogil:
+        cdef Slot* slot = &self.program.slots[process.slot]
+        cdef Times* times = &self.times[process.slot]
+        cdef double latest = times.of[ISSUED]
+        if slot.arrivals == 0 or now > latest or (now == latest and rank > slot.lead):
+            times.of[ISSUED], slot.lead, slot.order = now, rank, process.order
+            times.duration = self.cost(process.cost, 0)
+        slot.arrivals += 1
+        if slot.arrivals < slot.members:
+            return 0
+        slot.uses += 1
+        return self.begin(process.slot, times.of[ISSUED])
+
+    cdef inline bint is_carried(self, const Slot* slot) noexcept nogil:
+        return self.network.ways >> slot.way & 1
+
+    cdef inline double route_delay(self, int32_t index) except -1 nogil:
+        return self.network.delay(index) if self.is_carried(&self.program.slots[index]) else 0
+
+    cdef inline double leg(self, int32_t index) except -1 nogil:
+        return self.cost(self.program.slots[index].tariff + HANDSHAKE, 0) + self.route_delay(index)
+
+    cdef int shake_hands(self, int32_t index) except -1 nogil:
+        cdef double leg = self.leg(index)
+        cdef double asked = max(self.times[index].of[ISSUED] + leg, self.times[index].of[POSTED])
+        if self.async_progress:
+            return self.begin(index, asked + leg)
+        return self.schedule(asked, ASK, index)
+
+    cdef inline int begin(self, int32_t index, double time) except -1 nogil:
+        if self.lockstep or self.is_carried(&self.program.slots[index]):
+            return self.schedule(time, REQUEST, index)
+        return self.leave(index, time + self.times[index].duration)
+
+    cdef int leave(self, int32_t index, double time) except -1 nogil:
+        cdef Slot* slot = &self.program.slots[index]
+        self.times[index].of[SENT] = time
+        self.program.happen(index, SENT)
+        if not slot.members:
+            time += self.cost(slot.tariff + FLIGHT, 0) + self.route_delay(index)
+        return self.schedule(time, ARRIVE, index) if self.lockstep else self.arrive(index, time)
+
+    cdef inline int arrive(self, int32_t index, double time) except -1 nogil:
+        self.times[index].of[ARRIVED] = time
+        self.program.happen(index, ARRIVED)
+        return self.program.release(index)

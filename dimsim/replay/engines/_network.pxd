@@ -1,0 +1,29 @@
+from libc.stdint cimport int32_t, int64_t
+
+from dimsim.replay.engines._program cimport Program
+
+cdef extern from "calendar.h" nogil:
+    cppclass Event:
+        double time
+        int32_t subject
+        int phase()
+
+    cppclass Calendar:
+        bint empty()
+        Event top()
+        void pop()
+        void add(double time, int phase, int64_t order, int32_t subject) except +
+
+cdef enum:  # clock.Phase
+    END, ARRIVE, TURN, ASK, ANSWER, REQUEST, TIMER
+
+
+cdef class Network:
+    cdef Program program
+    cdef Calendar* calendar
+    cdef unsigned ways  # a bit for each Way that it carries
+
+    cdef int request(self, int32_t slot, double duration, double now) except -1 nogil
+    cdef int release(self, int32_t slot, double now) except -1 nogil
+    cdef int wake(self, int32_t subject, double now) except -1 nogil
+    cdef double delay(self, int32_t slot) except -1 nogil

@@ -1,0 +1,19 @@
+"""What the compiled event loop asks of a network. This one carries nothing."""
+
+
+cdef class Network:
+    cdef int request(self, int32_t slot, double duration, double now) except -1 nogil:
+        """Takes a transfer that needs `duration` when alone, and sees to its END event."""
+        return 0
+
+    cdef int release(self, int32_t slot, double now) except -1 nogil:
+        """Hears of that END."""
+        return 0
+
+    cdef int wake(self, int32_t subject, double now) except -1 nogil:
+        """Hears of a TIMER event that it set."""
+        return 0
+
+    cdef double delay(self, int32_t slot) except -1 nogil:
+        """What the transfer's route adds to each flight."""
+        return 0

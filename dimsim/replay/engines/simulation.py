@@ -1,0 +1,150 @@
+"""The SimPy engine: the readable definition of what a plan means. A process per rank."""
+
+from collections import defaultdict
+from collections.abc import Generator
+from typing import Any
+
+import numpy as np
+import simpy
+
+from dimsim.replay.engines.clock import Clock, Phase
+from dimsim.replay.engines.steps import Exchange, Step, StepReader
+from dimsim.replay.plan import Action, Plan, Tariff
+from dimsim.trace.table import Column
+
+Activity = Generator[simpy.Event, Any, None]
+
+
+class SimulatedNetwork:
+    """What the SimPy engine asks of a network. This one carries nothing."""
+
+    ways: frozenset[int] = frozenset()
+
+    def carry(self, exchange: Exchange, duration: float) -> Activity:
+        """Ends when the last byte has left. Alone, that would take `duration`."""
+        raise NotImplementedError
+
+    def delay(self, exchange: Exchange) -> float:
+        """What the transfer's route adds to each flight."""
+        return 0.0
+
+
+class Simulation:
+    def __init__(
+        self,
+        plan: Plan,
+        coefficients: Column,
+        operation_ends: Column | None,
+        clock: Clock,
+        network: SimulatedNetwork,
+        cpus: Column | None,
+        async_progress: bool,
+    ) -> None:
+        self._plan, self._clock, self._network = plan, clock, network
+        self._coefficients = coefficients.tolist()
+        self._operation_ends = operation_ends
+        self._async_progress = async_progress
+        self._reader = StepReader(plan, clock)
+        self._cpus = None if cpus is None else [simpy.Resource(clock, int(n)) for n in cpus]
+        self._arrivals: dict[Exchange, list[tuple[float, int, Step]]] = defaultdict(list)
+        self._bursts: dict[int, tuple[float, simpy.Event]] = {}  # each rank's last: start, end
+        self._ends = np.zeros(plan.processes)
+        self.stuck: dict[int, int] = {}  # the operation at which each unfinished process stands
+
+    def run(self) -> Column:
+        """Each process's last clock."""
+        for process in range(self._plan.processes):
+            self._clock.process(self._process(process))
+        self._clock.run()
+        return self._ends
+
+    def _cost(self, cost_class: int, amount: float = 0.0) -> float:
+        fixed, rate = self._coefficients[cost_class]
+        return float(fixed + amount * rate)
+
+    def _process(self, process: int) -> Activity:
+        """A rank keeps its CPU until it has to wait."""
+        clock, nodes = self._clock, self._plan.layout.node
+        cpus = self._cpus[nodes[process]] if self._cpus and process < len(nodes) else None
+        cpu = None
+        yield clock.after(0, Phase.TURN, process)
+        for step in self._reader.steps(process):
+            self.stuck[process] = step.operation
+            if cpus and not cpu:
+                cpu = cpus.request()
+                yield cpu
+                yield clock.after(0, Phase.TURN, process)
+            cost = 0.0 if step.action == Action.JOIN else self._cost(step.cost, step.amount)
+            if cost > 0:
+                done = clock.after(cost, Phase.TURN, process)
+                if self._plan.operations.position[step.operation] % 2 == 0:
+                    self._bursts[process] = (clock.now, done)
+                yield done
+            awaited = self._act(process, step)
+            if awaited and not awaited.triggered:
+                if cpus and cpu:
+                    cpus.release(cpu)
+                    cpu = None
+                yield awaited
+                yield clock.after(0, Phase.TURN, process)
+            if self._operation_ends is not None:
+                self._operation_ends[step.operation] = clock.now
+        if cpus and cpu:
+            cpus.release(cpu)
+        self.stuck.pop(process, None)
+        self._ends[process] = clock.now
+
+    def _act(self, process: int, step: Step) -> simpy.Event | None:
+        """Does the step's action, and returns what it has to wait for."""
+        exchange: Exchange = step.exchange
+        match step.action:
+            case Action.POST:
+                exchange.posted.succeed()
+            case Action.SEND:
+                exchange.order = step.order
+                self._clock.process(self._transfer(exchange))
+            case Action.JOIN:
+                self._arrivals[exchange].append((self._clock.now, process, step))
+                if len(self._arrivals[exchange]) == exchange.members:
+                    *_, lead = max(self._arrivals.pop(exchange))
+                    exchange.order = lead.order
+                    self._clock.process(self._occupy(exchange, self._cost(lead.cost), flight=0.0))
+            case Action.WAIT_POSTED:
+                return exchange.posted
+            case Action.WAIT_SENT:
+                return exchange.sent
+            case Action.WAIT_ARRIVED:
+                return exchange.arrived
+        return None
+
+    def _transfer(self, exchange: Exchange) -> Activity:
+        clock, tariff = self._clock, exchange.tariff
+        delay = self._network.delay(exchange) if exchange.way in self._network.ways else 0.0
+        if exchange.gated:
+            leg = self._cost(tariff + Tariff.HANDSHAKE) + delay
+            yield clock.timeout(leg)
+            yield exchange.posted
+            yield from self._until_in_mpi(exchange.destination, Phase.ASK, exchange.order)
+            yield clock.timeout(leg)
+            yield from self._until_in_mpi(exchange.source, Phase.ANSWER, exchange.order)
+        duration = self._cost(tariff + Tariff.WIRE, exchange.bytes)
+        yield from self._occupy(exchange, duration, self._cost(tariff + Tariff.FLIGHT) + delay)
+
+    def _until_in_mpi(self, rank: int, phase: Phase, order: int) -> Activity:
+        if self._async_progress:
+            return
+        yield self._clock.after(0, phase, order)
+        if rank in self._bursts:
+            started, done = self._bursts[rank]
+            if started < self._clock.now:
+                yield done
+
+    def _occupy(self, exchange: Exchange, duration: float, flight: float) -> Activity:
+        yield self._clock.after(0, Phase.REQUEST, exchange.order)
+        if exchange.way in self._network.ways:
+            yield from self._network.carry(exchange, duration)
+        else:
+            yield self._clock.after(duration, Phase.END, exchange.order)
+        exchange.sent.succeed()
+        yield self._clock.after(flight, Phase.ARRIVE, exchange.order)
+        exchange.arrived.succeed()

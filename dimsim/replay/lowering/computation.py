@@ -1,0 +1,83 @@
+"""The time between calls, and calls that keep their measured time."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dimsim.machine.layout import node_kinds
+from dimsim.replay.lowering.builder import Builder
+from dimsim.replay.plan import ELAPSE, Action
+from dimsim.trace import Trace
+from dimsim.trace._search import first_after
+from dimsim.trace.nesting import location_ends
+from dimsim.trace.table import Column
+from dimsim.trace.tables import Intervals
+
+# Overheads that a faster CPU does not shorten.
+UNSCALED_OVERHEADS = ("GPU wait",)
+
+
+@dataclass(frozen=True, eq=False)
+class Durations:
+    """New lengths for a trace's bursts, in nanoseconds: all that a replay knows of a what-if."""
+
+    cpu_ns: Column | None = None  # divided by the CPU ratio; None: as recorded
+    unscaled_ns: Column | None = None  # added as it is, such as time on an accelerator
+
+
+def replayed_locations(trace: Trace) -> Column:
+    """A mask: main threads, and other threads that call MPI. The rest follow their main thread."""
+    replayed = np.diff(trace.calls.offsets(len(trace.locations))) > 0
+    replayed[: trace.ranks] = True
+    return replayed
+
+
+def gap_at(trace: Trace, location: Column, time: Column) -> Column:
+    """The gap that a moment lies in; in a call, the gap before it. Gap = next call + location."""
+    offsets = trace.calls.offsets(len(trace.locations))
+    return first_after(offsets, trace.calls.end, location, time) + location
+
+
+def unscaled_overheads(trace: Trace) -> Intervals:
+    names = [row for row, name in enumerate(trace.overhead_names) if name in UNSCALED_OVERHEADS]
+    return trace.overheads.take(np.isin(trace.overheads.name, names))
+
+
+def add_computation(builder: Builder, durations: Durations) -> None:
+    trace, calls, bursts = builder.trace, builder.trace.calls, builder.trace.bursts
+    offsets = calls.offsets(len(trace.locations))
+    ends = np.where(replayed_locations(trace), location_ends(trace), 0)
+    lengths = np.insert(calls.begin, offsets[1:], ends)
+    lengths -= np.insert(calls.end, offsets[:-1], 0)
+
+    def per_gap(intervals: Intervals, nanoseconds: Column) -> Column:
+        own = nanoseconds * replayed_locations(trace)[intervals.location]
+        return np.bincount(gap_at(trace, intervals.location, intervals.begin), own, len(lengths))
+
+    scaled, unscaled = lengths, np.zeros(0)
+    waits = unscaled_overheads(trace)
+    if len(waits):
+        unscaled = per_gap(waits, waits.duration)
+        scaled = scaled - unscaled
+    if durations.cpu_ns is not None:
+        scaled = scaled + per_gap(bursts, durations.cpu_ns - bursts.duration)
+    if durations.unscaled_ns is not None:
+        unscaled = per_gap(bursts, durations.unscaled_ns) + (unscaled if len(waits) else 0)
+
+    first_cost = builder.add_costs(
+        len(builder.kinds), lambda machine: [(0.0, 1 / kind.ratio) for kind in node_kinds(machine)]
+    )
+    gaps = np.flatnonzero(scaled > 0)
+    cost: Column | int = first_cost
+    if len(builder.kinds) > 1:
+        location = np.searchsorted(offsets + np.arange(len(offsets)), gaps, side="right") - 1
+        cost = first_cost + builder.layout.group[trace.locations.rank[location]]
+    builder.add_at(2 * gaps, Action.BUSY, cost=cost, amount=scaled[gaps])
+    gaps = np.flatnonzero(unscaled > 0)
+    builder.add_at(2 * gaps, Action.BUSY, cost=ELAPSE, amount=unscaled[gaps])
+
+
+def add_measured_calls(builder: Builder, kept: Column) -> None:
+    rows = np.flatnonzero(kept)
+    calls = builder.trace.calls
+    builder.add(rows, Action.BUSY, cost=ELAPSE, amount=calls.end[rows] - calls.begin[rows])

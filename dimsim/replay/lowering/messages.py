@@ -1,0 +1,70 @@
+"""What both models need to know of point-to-point messages."""
+
+import numpy as np
+
+from dimsim.replay.lowering.builder import Builder
+from dimsim.replay.plan import Action, Exchanges, Tariff, Way
+from dimsim.trace import MessageFlag, Trace
+from dimsim.trace.mpi import functions_where
+from dimsim.trace.table import Column
+
+# What prv2dim marks as rendezvous. It leaves MPI_Issend out, against MPI's rule.
+_RENDEZVOUS_CALLS = frozenset(
+    f"MPI_{name}" for name in ("Send", "Ssend", "Rsend", "Irsend", "Issend", "Start", "Startall")
+)
+
+
+def has_flag(trace: Trace, flag: MessageFlag) -> Column:
+    return (trace.messages.flags & flag.value) != 0
+
+
+def made_by(trace: Trace, call: Column, functions: frozenset[str]) -> Column:
+    """Whether each call is to one of the functions; NONE is to none."""
+    wanted = functions_where(trace, functions.__contains__)
+    if not len(trace.calls):
+        return np.zeros(len(call), bool)
+    return wanted.take(trace.calls.function.take(call)) & (call >= 0)
+
+
+def marked_rendezvous(trace: Trace) -> Column:
+    """The protocol where no eager limit is given: a .dim's own mark, or else prv2dim's."""
+    by_call = made_by(trace, trace.messages.send_call, _RENDEZVOUS_CALLS)
+    return has_flag(trace, MessageFlag.MARKED_RENDEZVOUS) | (
+        by_call & ~has_flag(trace, MessageFlag.MARKED_EAGER)
+    )
+
+
+def expects_sender(trace: Trace) -> Column:
+    return (trace.messages.send_call >= 0) | (not trace.partners_may_be_missing)
+
+
+def expects_receiver(trace: Trace) -> Column:
+    return (trace.messages.post_call >= 0) | (not trace.partners_may_be_missing)
+
+
+def ways(builder: Builder, source: Column, destination: Column) -> Column:
+    layout = builder.layout
+    way = np.full(len(source), Way.INTRANODE, np.uint8)
+    way += layout.node.take(source) != layout.node.take(destination)
+    if len(layout.nodes_at_site) > 1:
+        way += layout.site.take(source) != layout.site.take(destination)
+    way -= source == destination
+    return way
+
+
+def add_probes(builder: Builder, envelope_tariff: Column | None = None) -> None:
+    """A probe waits for the message's envelope, which travels ahead and queues for nothing."""
+    messages = builder.trace.messages
+    rows = np.flatnonzero((messages.probe_call >= 0) & (messages.send_call >= 0))
+    if not len(rows):
+        return
+    if envelope_tariff is None:
+        free = builder.add_costs(len(Tariff), lambda machine: [(0.0, 0.0)] * len(Tariff))
+        tariff = np.full(len(rows), free)
+    else:
+        tariff = envelope_tariff[rows]
+    envelopes = builder.add_exchanges(
+        Exchanges(source=messages.sender[rows], destination=messages.receiver[rows], tariff=tariff)
+    )
+    builder.add(messages.send_call[rows], Action.SEND, envelopes)
+    builder.add(messages.probe_call[rows], Action.WAIT_ARRIVED, envelopes)

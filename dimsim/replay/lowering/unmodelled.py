@@ -1,0 +1,55 @@
+"""The calls for which a model has no rule, and what a replay does with their time."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from dimsim.trace import Trace
+from dimsim.trace.mpi import CallKind, calls_of_kind
+from dimsim.trace.table import Column
+
+_ALWAYS_KEPT = (CallKind.ONE_SIDED, CallKind.IO)
+_LOCAL = (CallKind.OTHER, CallKind.INIT, CallKind.FINALIZE)  # Dimemas drops their time
+
+
+@dataclass(frozen=True)
+class Unmodelled:
+    call: str
+    count: int
+    time_s: float  # as measured, summed over ranks
+    treatment: Literal["kept", "dropped"]
+
+
+def _without_rule(trace: Trace, *kinds: CallKind) -> Column:
+    mask = calls_of_kind(trace, *kinds)
+    mask[trace.collectives.call] = False
+    return mask
+
+
+def keeps_measured_time(trace: Trace, model: str) -> Column:
+    """A mask over the calls."""
+    return _without_rule(trace, *_ALWAYS_KEPT, *(() if model == "dimemas" else _LOCAL))
+
+
+def unmodelled_calls(trace: Trace, model: str) -> list[Unmodelled]:
+    """Longest first. A collective of which the trace gives no details is one of them."""
+    mask = _without_rule(trace, *_ALWAYS_KEPT, *_LOCAL, CallKind.COLLECTIVE)
+    if not mask.any():
+        return []
+    for side in (trace.messages.send_call, trace.messages.post_call):
+        mask[side[side >= 0]] = False
+    calls, kept = trace.calls.take(mask), keeps_measured_time(trace, model)[mask]
+    counts = np.bincount(calls.function)
+    times = np.bincount(calls.function, calls.duration)
+    keeps = np.bincount(calls.function, kept) > 0
+    found = [
+        Unmodelled(
+            trace.function_names[function],
+            int(counts[function]),
+            float(times[function]) / 1e9,
+            "kept" if keeps[function] else "dropped",
+        )
+        for function in np.flatnonzero(counts)
+    ]
+    return sorted(found, key=lambda entry: -entry.time_s)

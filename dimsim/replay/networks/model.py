@@ -1,0 +1,28 @@
+"""A contended network, ready to be run on either engine."""
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from dimsim.replay.engines._network import Network
+    from dimsim.replay.engines.clock import Clock
+    from dimsim.replay.engines.simulation import SimulatedNetwork
+
+
+class NetworkModel:
+    """This one has no contention. Making one must be cheap: sweeps do it for every point."""
+
+    has_compiled_form = True
+
+    def simulated(self, clock: "Clock") -> "SimulatedNetwork":
+        from dimsim.replay.engines.simulation import SimulatedNetwork
+
+        return SimulatedNetwork()
+
+    def compiled(self) -> "Network":
+        from dimsim.replay.engines._network import Network
+
+        return Network()
+
+    def link_use(self, carrier: Any, runtime_ns: float) -> Any:
+        """What either form has counted after a run."""
+        return None

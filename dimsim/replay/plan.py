@@ -1,0 +1,162 @@
+"""What the engines run: a few primitives, free of MPI's rules and of a machine's speeds.
+
+An operation first occupies its CPU for `fixed + amount * rate` nanoseconds, with the two
+coefficients of its cost class, and then acts. Machines that differ only in those share a plan.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
+from functools import cached_property
+
+import numpy as np
+
+from dimsim.machine import Machine
+from dimsim.machine.layout import Layout
+from dimsim.trace.table import Column, Table, column
+from dimsim.trace.tables import NONE
+
+NO_COST = 0  # the class whose coefficients are 0
+ELAPSE = 1  # the class whose amount is nanoseconds on any machine
+
+
+class Action(IntEnum):
+    BUSY = 0  # nothing but the cost
+    POST = 1  # signal that the receiver is ready
+    SEND = 2  # start a transfer; a gated one waits for the POST
+    WAIT_POSTED = 3
+    WAIT_SENT = 4  # until the last byte of a gated transfer has left
+    WAIT_ARRIVED = 5  # or, for a join, until it has ended
+    JOIN = 6  # occupies no CPU: its cost is the whole join's, if this member arrives last
+    EXPAND = 7  # run a collective's schedule; the target is a row of Members
+
+
+class Way(IntEnum):
+    """What a transfer passes through, and so may have to queue for."""
+
+    FREE = 0
+    SELF = 1
+    INTRANODE = 2
+    NETWORK = 3
+    WAN = 4
+    COLLECTIVE = 5
+
+
+class Tariff(IntEnum):
+    """The cost classes of one kind of transfer, counted from its first."""
+
+    WIRE = 0  # holds the links; the amount is bytes
+    FLIGHT = 1  # from the last byte leaving to its arrival
+    HANDSHAKE = 2  # each of the two legs before a gated transfer
+    SEND = 3  # the sender's CPU
+    RECEIVE = 4
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Operations(Table):
+    """Sorted by process, then in program order.
+
+    `position` leads back to the trace: 2 * (call + location) is the time before that call, the
+    next number is the call itself, and one more gap follows each location's last call.
+    """
+
+    action: Column = column(np.uint8)
+    cost: Column = column(np.int32)
+    amount: Column = column(np.float64)
+    target: Column = column(np.int32, NONE)  # a row of Exchanges
+    position: Column = column(np.int32)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Exchanges(Table):
+    """Transfers and joins. The first rows are the trace's messages, in its order."""
+
+    source: Column = column(np.int32)  # ranks
+    destination: Column = column(np.int32)
+    bytes: Column = column(np.int64)
+    tariff: Column = column(np.int32)  # a join's is its cost class, or NONE if members differ
+    way: Column = column(np.uint8)
+    gated: Column = column(np.uint8)
+    members: Column = column(np.int32)  # of a join
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Steps(Table):
+    """Collective schedules. A step posts, sends, then waits for both; either side may be NONE."""
+
+    send_to: Column = column(np.int32, NONE)  # members, counted from Members.rotation
+    receive_from: Column = column(np.int32, NONE)
+    peer_step: Column = column(np.int32)  # which of the receiver's steps takes what is sent
+    share: Column = column(np.float64)  # bytes sent, as a multiple of Members.size
+    combines: Column = column(np.uint8)  # whether what is received is reduced
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Members(Table):
+    """A row per member of each expanded collective; one instance's rows lie together."""
+
+    rank: Column = column(np.int32)
+    first: Column = column(np.int32)  # the instance's first row
+    count: Column = column(np.int32)
+    rotation: Column = column(np.int32)
+    first_step: Column = column(np.int32)
+    steps: Column = column(np.int32)
+    size: Column = column(np.float64)
+    first_peer: Column = column(np.int32, NONE)  # in Expansion.peer_ranks; replaces share * size
+    peers: Column = column(np.int32)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Expansion:
+    """What it takes to turn schedules into transfers during the replay."""
+
+    members: Members = field(default_factory=Members)
+    steps: Steps = field(default_factory=Steps)
+    peer_ranks: Column = field(default_factory=lambda: np.zeros(0, np.int32))
+    peer_bytes: Column = field(default_factory=lambda: np.zeros(0, np.int64))
+    # Indexed by [crosses the network], then by piece:
+    piece_starts: Column = field(default_factory=lambda: np.zeros((2, 1)))
+    tariffs: Column = field(default_factory=lambda: np.zeros((2, 1), np.int32))
+    eager_limits: Column = field(default_factory=lambda: np.zeros(2))
+    combine_cost: int = NO_COST
+
+
+# Some cost classes' (fixed, rate) pairs on a machine.
+Pricing = Callable[[Machine], Sequence[tuple[float, float]] | Column]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Plan:
+    layout: Layout
+    operations: Operations
+    # Processes are the trace's locations, then those that run non-blocking collectives.
+    first_operation: Column
+    exchanges: Exchanges
+    expansion: Expansion
+    pricings: tuple[Pricing, ...]
+    collective_exchange: Column  # for each of the trace's collective rows; NONE if expanded
+    connection: Column | None = None  # each message's dedicated WAN line, or NONE
+
+    @property
+    def processes(self) -> int:
+        return len(self.first_operation) - 1
+
+    @cached_property
+    def uses(self) -> Column:
+        """How many operations name each exchange, so that engines know when to forget it."""
+        from dimsim.replay.lowering._placing import count
+
+        uses = np.zeros(len(self.exchanges), np.int32)
+        named = self.operations.target
+        if len(self.expansion.members):
+            named = named[self.operations.action != Action.EXPAND]
+        count(uses, named)
+        return uses
+
+    def coefficients(self, machines: Sequence[Machine]) -> Column:
+        """[class][fixed, rate][machine], for machines of the shape that the plan was made for."""
+        columns = [
+            np.concatenate([np.reshape(pricing(machine), (-1, 2)) for pricing in self.pricings])
+            for machine in machines
+        ]
+        return np.stack(columns, axis=-1)

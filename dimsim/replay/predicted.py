@@ -1,0 +1,149 @@
+"""A replay's times, laid over the trace that it came from: a predicted run is a Trace too."""
+
+from typing import TypeVar
+
+import numpy as np
+
+from dimsim.machine import Machine
+from dimsim.machine.free_network import with_free_network
+from dimsim.machine.hardware import NodeGroup
+from dimsim.machine.layout import node_kinds
+from dimsim.replay.lowering.computation import gap_at, replayed_locations, unscaled_overheads
+from dimsim.replay.runner import Replay
+from dimsim.trace import NONE, Trace
+from dimsim.trace._search import first_after
+from dimsim.trace.nesting import location_ends
+from dimsim.trace.table import Column
+from dimsim.trace.tables import Intervals
+
+_AnyIntervals = TypeVar("_AnyIntervals", bound=Intervals)
+
+
+def predicted_trace(replay: Replay) -> Trace:
+    """Needs a replay run with `record`. This is the only place where times are rounded."""
+    trace, layout, clock = replay.trace, replay.plan.layout, _NewClock(replay)
+
+    def moved(table: _AnyIntervals) -> _AnyIntervals:
+        end = clock.at(table.location, table.end, closing=True)
+        return table.replace(begin=np.minimum(clock.at(table.location, table.begin), end), end=end)
+
+    work = trace.device_work
+    launched = np.where(work.launched >= 0, clock.at(work.location, work.launched), NONE)
+    gap = np.arange(len(trace.calls)) + trace.calls.location
+    regions = trace.regions
+    return trace.replace(
+        timing="predicted",
+        runtime_ns=round(replay.runtime_ns),
+        locations=trace.locations.replace(node=layout.node[trace.locations.rank]),
+        node_names=tuple(f"node{node}" for node in range(layout.nodes)),
+        calls=trace.calls.replace(
+            begin=np.rint(clock.gap_end[gap]), end=np.rint(clock.gap_begin[gap + 1])
+        ),
+        bursts=moved(trace.bursts),
+        overheads=moved(trace.overheads),
+        regions=regions.replace(
+            begin=clock.at(regions.location, regions.begin),
+            end=clock.at(regions.location, regions.end),
+        ),
+        device_work=moved(work).replace(launched=launched),
+        events=trace.events.replace(time=clock.at(trace.events.location, trace.events.time)),
+        samples=trace.samples.replace(time=clock.at(trace.samples.location, trace.samples.time)),
+        metadata={
+            **trace.metadata,
+            "machine": replay.machine.name,
+            "ideal_machine": _ideal_of_prediction(replay.machine).to_dict(),
+        },
+    )
+
+
+def ideal_machine(trace: Trace) -> Machine:
+    """What a trace's ideal time is replayed on: a prediction keeps its own model and protocols."""
+    if trace.timing == "predicted" and "ideal_machine" in trace.metadata:
+        return Machine.from_dict(trace.metadata["ideal_machine"])
+    return Machine.load("ideal")
+
+
+def _ideal_of_prediction(machine: Machine) -> Machine:
+    """CPUs and what-ifs are left out: the predicted bursts already show them."""
+    free = with_free_network(machine)
+    if machine.model == "dimemas":
+        return Machine(model="dimemas", eager_limit=machine.eager_limit)
+    return Machine(
+        model=free.model,
+        placement=free.placement,
+        network=free.network,
+        intranode=free.intranode,
+        eager_limit=free.eager_limit,
+        collectives=free.collectives,
+        nodes=tuple(NodeGroup(count=group.count) for group in free.nodes),
+    )
+
+
+def slowness(replay: Replay, machine: Machine | None = None) -> Column:
+    """For each location, 1 / its CPU ratio on the replay's machine or another of its shape."""
+    by_group = np.array([1 / kind.ratio for kind in node_kinds(machine or replay.machine)])
+    return by_group[replay.plan.layout.group[replay.trace.locations.rank]]
+
+
+class _NewClock:
+    """Maps recorded times to predicted ones. Threads without calls follow their main thread."""
+
+    def __init__(self, replay: Replay) -> None:
+        self._trace = trace = replay.trace
+        self._slowness = slowness(replay)
+        every = np.arange(len(trace.locations), dtype=np.int32)
+        self._leader = np.where(replayed_locations(trace), every, trace.locations.rank)
+        offsets = trace.calls.offsets(len(every))
+        self._old_begin = np.insert(trace.calls.end, offsets[:-1], 0)
+        self._old_end = np.insert(trace.calls.begin, offsets[1:], location_ends(trace))
+        self._last_gap = offsets[1:] + every
+
+        # A position without operations ends when the one before it did.
+        assert replay.outcome.operation_end_ns is not None
+        ends = np.zeros(2 * len(self._old_end))
+        position = replay.plan.operations.position
+        own = position < len(ends)
+        ends[position[own]] = replay.outcome.operation_end_ns[own]
+        for start, stop in zip(2 * (offsets[:-1] + every), 2 * (self._last_gap + 1), strict=True):
+            np.maximum.accumulate(ends[start:stop], out=ends[start:stop])
+        self.gap_end = ends[::2]
+        self.gap_begin = np.append(0.0, ends[1:-1:2])
+        self.gap_begin[offsets[:-1] + every] = 0.0
+
+        # Intervals that the CPU ratio alone does not scale, with what each gains beyond that.
+        waits, durations = unscaled_overheads(trace), replay.durations
+        self._extras = [(waits, waits.duration * (1 - self._slowness[waits.location]))]
+        if durations.cpu_ns is not None:
+            change = durations.cpu_ns - trace.bursts.duration
+            self._extras.append((trace.bursts, change * self._slowness[trace.bursts.location]))
+        if durations.unscaled_ns is not None:
+            self._extras.append((trace.bursts, durations.unscaled_ns))
+
+    def at(self, location: Column, time: Column, closing: bool = False) -> Column:
+        """A `closing` time lies before the zero-length calls at its instant, others after them."""
+        location = self._leader[location]
+        gap = gap_at(self._trace, location, time - closing)
+        old_end, new_end = self._old_end[gap], self.gap_end[gap]
+        # Counting back from the gap's end puts any wait for a shared CPU before the work.
+        left = (old_end - time) * self._slowness[location]
+        for intervals, extra in self._extras:
+            if len(intervals):
+                left += self._gained(intervals, extra, location, old_end)
+                left -= self._gained(intervals, extra, location, time)
+        new = np.maximum(new_end - left, self.gap_begin[gap])
+
+        in_call = np.flatnonzero((time > old_end) & (gap < self._last_gap[location]))
+        after = gap[in_call] + 1
+        done = (time - old_end)[in_call] / (self._old_begin[after] - old_end[in_call])
+        new[in_call] = new_end[in_call] + done * (self.gap_begin[after] - new_end[in_call])
+        return np.rint(new).astype(np.int64)
+
+    def _gained(
+        self, intervals: Intervals, extra: Column, location: Column, time: Column
+    ) -> Column:
+        offsets = intervals.offsets(len(self._leader))
+        row = first_after(offsets, intervals.end, location, time)
+        inside = np.minimum(row, len(intervals) - 1)
+        done = (time - intervals.begin[inside]) / np.maximum(intervals.duration[inside], 1)
+        partial = np.clip(done, 0, 1) * extra[inside] * (row < offsets[location + 1])
+        return np.append(0.0, np.cumsum(extra))[row] + partial

@@ -1,0 +1,112 @@
+"""Lowers a trace and runs it once. A deadlock is explained, or mended if the trace is at fault."""
+
+from dataclasses import dataclass
+from threading import Event
+
+import numpy as np
+
+from dimsim.errors import DimsimError, InputError
+from dimsim.machine import Machine
+from dimsim.replay.deadlock import explain_deadlock
+from dimsim.replay.engines import Outcome, StuckError, run
+from dimsim.replay.lowering import Durations, lower
+from dimsim.replay.networks import NetworkModel
+from dimsim.replay.plan import Plan
+from dimsim.replay.repair import buffer_early_sends, unlink_impossible
+from dimsim.trace import Trace
+from dimsim.trace.checks import describe_collective, impossible_messages, irregular_collectives
+from dimsim.trace.table import Column
+
+
+@dataclass(frozen=True, eq=False)
+class Replay:
+    """Its plan runs without deadlock on every machine of the same shape."""
+
+    trace: Trace  # as replayed: after any repair
+    machine: Machine
+    durations: Durations
+    plan: Plan
+    outcome: Outcome
+    repaired_messages: int = 0
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def rank_end_ns(self) -> Column:
+        ends = np.zeros(self.trace.ranks)
+        locations = self.trace.locations
+        np.maximum.at(ends, locations.rank, self.outcome.process_end_ns[: len(locations)])
+        return ends
+
+    @property
+    def runtime_ns(self) -> float:
+        return float(runtime_ns(self.trace, self.outcome.process_end_ns))
+
+
+def runtime_ns(trace: Trace, process_end_ns: Column) -> Column:
+    """The latest end of a rank, on one machine or in each lane. Background work is left out."""
+    return process_end_ns[: len(trace.locations)].max(axis=0)
+
+
+def replay(
+    trace: Trace,
+    machine: Machine,
+    durations: Durations | None = None,
+    *,
+    engine: str = "auto",
+    record: bool = False,
+    network: NetworkModel | None = None,
+    stop: Event | None = None,
+    follow_measured_protocol: bool = False,
+) -> Replay:
+    """`follow_measured_protocol` lets sends that really were eager stay so if need be."""
+    _require_replayable(trace)
+    durations = durations or Durations()
+
+    def attempt(own: Trace) -> tuple[Plan, Outcome | StuckError]:
+        plan = lower(own, machine, durations)
+        try:
+            return plan, run(plan, machine, engine, record=record, network=network, stop=stop)
+        except StuckError as stuck:
+            return plan, stuck
+
+    plan, outcome = attempt(trace)
+    if isinstance(outcome, Outcome):
+        return Replay(trace, machine, durations, plan, outcome)
+    really_ran = trace.partners_may_be_missing and len(trace.messages)
+    if really_ran and (follow_measured_protocol or len(impossible_messages(trace))):
+        mended, unlinked = unlink_impossible(trace)
+        mended, buffered = buffer_early_sends(mended)
+        mended_plan, second = attempt(mended)
+        if isinstance(second, Outcome):
+            warning = _repair_warning(unlinked, buffered)
+            return Replay(
+                mended, machine, durations, mended_plan, second, unlinked or buffered, (warning,)
+            )
+    raise explain_deadlock(trace, plan, outcome.operations)
+
+
+def _repair_warning(unlinked: int, buffered: int) -> str:
+    if unlinked:
+        return (
+            f"repaired: as recorded, the replay deadlocks, so the receives of {unlinked:,} "
+            "impossible messages do not wait for their sends; the replayed time is a lower bound"
+        )
+    return (
+        f"repaired: with this eager limit the replay deadlocks, so {buffered:,} sends do not wait "
+        "for their receives; the program relies on MPI buffering them"
+    )
+
+
+def _require_replayable(trace: Trace) -> None:
+    if trace.not_replayable:
+        raise InputError(f"it cannot be replayed: {trace.not_replayable}", trace.source or None)
+    if trace.partners_may_be_missing:
+        return
+    mismatched = irregular_collectives(trace)[1]
+    if len(mismatched):
+        rows, odd = trace.collectives, int(mismatched[0])
+        others = (rows.instance == rows.instance[odd]) & (rows.operation != rows.operation[odd])
+        raise DimsimError(
+            f"deadlock: {describe_collective(trace, odd)} meets "
+            f"{describe_collective(trace, int(others.argmax()))} on the same communicator"
+        )

@@ -1,0 +1,140 @@
+"""The efficiency table for the terminal, as CSV, and as a picture."""
+
+from dataclasses import asdict
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from dimsim.files.reading import StrPath
+from dimsim.files.writing import write_csv
+from dimsim.report import terminal
+from dimsim.study.efficiency import EfficiencyTable
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_GOOD, _FAIR = 0.8, 0.6  # POP's customary thresholds
+_ALWAYS_SHOWN = ("parallel_efficiency", "load_balance", "serialisation", "transfer")
+_TREE = (
+    (1, "Parallel efficiency", "parallel_efficiency"),
+    (2, "Load balance", "load_balance"),
+    (2, "Communication", "communication_efficiency"),
+    (3, "Serialisation (µLB)", "serialisation"),
+    (3, "Transfer", "transfer"),
+    (1, "MPI parallel efficiency", "mpi.parallel_efficiency"),
+    (2, "MPI load balance", "mpi.load_balance"),
+    (2, "MPI communication", "mpi.communication_efficiency"),
+    (3, "MPI serialisation", "mpi.serialisation"),
+    (3, "MPI transfer", "mpi.transfer"),
+    (1, "OpenMP parallel efficiency", "openmp.parallel_efficiency"),
+    (2, "OpenMP load balance", "openmp.load_balance"),
+    (2, "OpenMP communication", "openmp.communication_efficiency"),
+)
+_SCALING_TREE = (
+    (1, "Computation scaling", "computation_scaling"),
+    (2, "Instructions", "instruction_scaling"),
+    (2, "IPC", "ipc_scaling"),
+    (2, "Frequency", "frequency_scaling"),
+)
+
+
+class FactorRow(NamedTuple):
+    depth: int
+    label: str
+    values: list[float | None]
+
+
+def _values(table: EfficiencyTable, key: str) -> list[Any]:
+    level = key.partition(".")[0]
+    return [None if getattr(run, level) is None else attrgetter(key)(run) for run in table.runs]
+
+
+def factor_rows(table: EfficiencyTable) -> list[FactorRow]:
+    """The tree of factors, without the branches that these runs do not have."""
+    is_series = len(table.runs) > 1
+    tree = ((0, "Global efficiency", "global_efficiency"), *_TREE, *_SCALING_TREE)
+    return [
+        FactorRow(depth - (not is_series), label, _values(table, key))
+        for depth, label, key in (tree if is_series else _TREE)
+        if key in _ALWAYS_SHOWN or any(value is not None for value in _values(table, key))
+    ]
+
+
+def fact_rows(table: EfficiencyTable) -> list[list[str]]:
+    """The figures under the tree that are not shares, as text."""
+    facts = (
+        ("Run time", "runtime_s", terminal.seconds),
+        ("Ideal run time", "ideal_runtime_s", terminal.seconds),
+        ("Start-up share", "startup_share", terminal.percent),
+        ("Speed-up", "speedup" if len(table.runs) > 1 else "", terminal.number),
+        ("Average IPC", "ipc", terminal.number),
+        ("Average frequency", "frequency_hz", _gigahertz),
+    )
+    return [
+        [label, *map(show, values)]  # type: ignore[call-overload]
+        for label, key, show in facts
+        if key and any(values := _values(table, key))
+    ]
+
+
+def _gigahertz(hertz: float | None) -> str:
+    return terminal.UNKNOWN if hertz is None else f"{hertz / 1e9:.2f} GHz"
+
+
+def column_titles(table: EfficiencyTable) -> list[str]:
+    sizes = [
+        str(run.ranks) if run.threads == run.ranks else f"{run.ranks} ({run.threads} threads)"
+        for run in table.runs
+    ]
+    if len(set(sizes)) == len(sizes):
+        return sizes
+    return [f"{size}: {run.trace}" for size, run in zip(sizes, table.runs, strict=True)]
+
+
+def print_efficiency(table: EfficiencyTable) -> None:
+    def cell(value: float | None) -> terminal.Cell:
+        text = terminal.percent(value, 2)
+        if value is None:
+            return text
+        return text, "green" if value >= _GOOD else "yellow" if value >= _FAIR else "bold red"
+
+    if table.machine is not None:
+        print(terminal.printable(f"Predicted on {table.machine}"))
+    factors = [["  " * row.depth + row.label, *map(cell, row.values)] for row in factor_rows(table)]
+    terminal.print_table(["Ranks", *column_titles(table)], [*factors, [""], *fact_rows(table)])
+    print(f"\n{table.verdict}")
+
+
+def write_efficiency_csv(table: EfficiencyTable, path: StrPath) -> None:
+    """A row per run; the hybrid levels become columns such as `mpi_load_balance`."""
+    rows = []
+    for run in table.runs:
+        row = {"trace": run.trace, "ranks": run.ranks, **asdict(run)}
+        for level in ("mpi", "openmp"):
+            row |= {f"{level}_{name}": value for name, value in (row.pop(level) or {}).items()}
+        rows.append(row)
+    header = list(dict.fromkeys(name for row in rows for name in row))
+    write_csv(path, header, ([row.get(name) for name in header] for row in rows))
+
+
+def efficiency_figure(table: EfficiencyTable) -> "Figure":
+    import numpy as np
+
+    from dimsim.report.figures import literal, new_figure
+
+    rows, titles = factor_rows(table), column_titles(table)
+    shares = np.array([row.values for row in rows], dtype=float)
+    figure, axes = new_figure(size=(3.4 + 1.1 * len(titles), 1.1 + 0.34 * len(rows)))
+    axes.imshow(shares, cmap="RdYlBu", vmin=0.4, vmax=1.15, aspect="auto")
+    for (row, column), share in np.ndenumerate(shares):
+        colour = "white" if share < 0.5 or share > 1.05 else "black"
+        axes.text(column, row, terminal.percent(share), ha="center", va="center", color=colour)
+    long_titles = max(map(len, titles)) > 14
+    axes.set_xticks(range(len(titles)), map(literal, titles), rotation=20 if long_titles else 0)
+    axes.set_yticks(range(len(rows)), ["    " * row.depth + row.label for row in rows], ha="left")
+    axes.tick_params(length=0)
+    axes.tick_params(axis="y", pad=165)
+    axes.xaxis.tick_top()
+    axes.spines[:].set_visible(False)
+    where = "" if table.machine is None else f", predicted on {literal(table.machine)}"
+    axes.set_title(f"Ranks{where}", fontsize="medium")
+    return figure

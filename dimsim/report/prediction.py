@@ -1,0 +1,63 @@
+"""A prediction, and a trace's summary, for the terminal."""
+
+from typing import TYPE_CHECKING
+
+from dimsim.report import terminal
+
+if TYPE_CHECKING:
+    from dimsim.study.simulate import Result
+    from dimsim.trace.summary import Summary
+
+_LISTED = 6
+
+
+def _some(names: list[str]) -> str:
+    more = f", and {len(names) - _LISTED} more" if len(names) > _LISTED else ""
+    return ", ".join(names[:_LISTED]) + more
+
+
+def print_prediction(result: "Result") -> None:
+    ends = result.rank_end_s
+    facts = [("Predicted run time", terminal.seconds(result.runtime_s, 7))]
+    if result.measured_runtime_s:
+        change = result.runtime_s / result.measured_runtime_s - 1
+        measured = terminal.seconds(result.measured_runtime_s, 7)
+        facts.append(("Measured run time", f"{measured} (the prediction is {100 * change:+.1f} %)"))
+    facts += [
+        ("Machine", f"{result.machine} ({result.model} model)"),
+        ("Ranks", f"{len(ends):,}; the first ends at {terminal.seconds(min(ends), 7)}"),
+        ("Engine", f"{result.engine} ({result.method})"),
+    ]
+    for treatment, label in (("kept", "time kept"), ("dropped", "time dropped")):
+        calls = [
+            f"{entry.call} x {entry.count:,} ({terminal.seconds(entry.time_s, 2)})"
+            for entry in result.unmodelled
+            if entry.treatment == treatment
+        ]
+        if calls:
+            facts.append((f"Not modelled, {label}", _some(calls)))
+    terminal.print_facts(facts)
+
+
+def print_summary(summary: "Summary") -> None:
+    places = f"{summary.ranks:,}"
+    if summary.threads > summary.ranks:
+        places += f", with {summary.threads:,} threads in all"
+    if summary.gpu_streams:
+        places += f", and {summary.gpu_streams:,} GPU streams"
+    runtime = terminal.seconds(summary.runtime_s, 7)
+    calls = [f"{name} {count:,}" for name, count in summary.calls_by_function.items()]
+    useful = [terminal.seconds(pick(summary.useful_s)) for pick in (min, max)]
+    facts = [
+        ("Trace", f"{summary.trace} ({summary.format}{', truncated' * summary.truncated})"),
+        ("Ranks", places),
+        ("Run time", f"{runtime} ({summary.timing.replace('_', ' ')})"),
+        ("Useful time", f"{useful[0]} to {useful[1]} a thread, in {summary.bursts:,} bursts"),
+        ("MPI calls", f"{summary.mpi_calls:,}" + (f": {_some(calls)}" if calls else "")),
+        ("Messages", f"{summary.messages:,}, {terminal.size(summary.message_bytes)}"),
+        ("Collective calls", f"{summary.collective_calls:,}"),
+        ("Regions", _some(summary.regions)),
+        ("Counters", _some(summary.counters)),
+        ("Samples", f"{summary.samples:,}" if summary.samples else ""),
+    ]
+    terminal.print_facts((label, value) for label, value in facts if value)

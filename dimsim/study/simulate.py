@@ -1,0 +1,101 @@
+"""Predicts a trace's run on a machine."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from dimsim.files.reading import StrPath
+from dimsim.formats import load
+from dimsim.machine import Machine
+from dimsim.replay.lowering.unmodelled import Unmodelled, unmodelled_calls
+from dimsim.replay.networks import NetworkModel
+from dimsim.replay.runner import Replay, replay
+from dimsim.study.whatifs import apply_whatifs
+from dimsim.trace import Trace
+from dimsim.trace.checks import Irregularities, check
+from dimsim.trace.window import select_window
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Result:
+    runtime_s: float
+    rank_end_s: list[float]
+    measured_runtime_s: float | None
+    machine: str
+    model: str
+    engine: str  # "native" or "simpy"
+    method: str  # "lanes" (one pass, where nothing contends) or "events"
+    unmodelled: list[Unmodelled]
+    irregularities: Irregularities
+    repaired_messages: int
+    warnings: list[str]
+    replay: Replay = field(repr=False)
+    predicted: Trace | None = field(repr=False, default=None)
+
+    @property
+    def trace(self) -> Trace:
+        """The predicted run."""
+        if self.predicted is None:
+            raise ValueError("call simulate with predict_trace=True to get the predicted trace")
+        return self.predicted
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "runtime_s": self.runtime_s,
+            "measured_runtime_s": self.measured_runtime_s,
+            "machine": self.machine,
+            "model": self.model,
+            "engine": self.engine,
+            "method": self.method,
+            "ranks": len(self.rank_end_s),
+            "rank_end_s": self.rank_end_s,
+            "unmodelled": [asdict(entry) for entry in self.unmodelled],
+            **asdict(self.irregularities),
+            "repaired_messages": self.repaired_messages,
+            "warnings": self.warnings,
+        }
+
+
+def simulate(
+    trace: Trace | StrPath,
+    machine: Machine | StrPath,
+    *,
+    engine: str = "auto",
+    window: str = "whole",
+    predict_trace: bool = False,
+    network: NetworkModel | None = None,
+) -> Result:
+    """Replays a trace. Raises DeadlockError if it cannot finish, and InputError for bad input."""
+    machine = Machine.load(machine)
+    trace = select_window(load(trace), window)
+    irregularities, findings = check(trace)
+    workload = apply_whatifs(trace, machine)
+    run = replay(
+        workload.trace,
+        machine,
+        workload.durations,
+        engine=engine,
+        record=predict_trace,
+        network=network,
+    )
+    warnings = [*trace.warnings, *machine.warnings, *findings, *workload.warnings, *run.warnings]
+    predicted = None
+    if predict_trace:
+        from dimsim.replay.predicted import predicted_trace
+
+        predicted = predicted_trace(run).replace(warnings=tuple(warnings))
+    on_simpy = run.outcome.engine == "simpy"
+    return Result(
+        runtime_s=run.runtime_ns / 1e9,
+        rank_end_s=(run.rank_end_ns / 1e9).tolist(),
+        measured_runtime_s=trace.runtime_s if trace.timing == "measured" else None,
+        machine=machine.name,
+        model=machine.model,
+        engine="simpy" if on_simpy else "native",
+        method="events" if on_simpy else run.outcome.engine,
+        unmodelled=unmodelled_calls(trace, machine.model),
+        irregularities=irregularities,
+        repaired_messages=run.repaired_messages,
+        warnings=warnings,
+        replay=run,
+        predicted=predicted,
+    )

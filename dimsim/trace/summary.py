@@ -1,0 +1,105 @@
+"""What a trace holds, in a few numbers."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from dimsim.trace.checks import Irregularities, check
+from dimsim.trace.matching import is_point_to_point
+from dimsim.trace.model import Trace
+from dimsim.trace.mpi import CallKind, calls_of_kind
+from dimsim.trace.table import Column
+from dimsim.trace.tables import LocationKind
+
+
+@dataclass(frozen=True)
+class Summary:
+    trace: str
+    format: str
+    timing: str
+    ranks: int
+    threads: int
+    gpu_streams: int
+    runtime_s: float | None
+    useful_s: list[float]  # of each thread, by rank and then thread
+    mpi_calls: int
+    calls_by_function: dict[str, int]
+    messages: int
+    message_bytes: int
+    collective_calls: int
+    communicators: int
+    bursts: int
+    regions: list[str]
+    counters: list[str]
+    samples: int
+    truncated: bool
+    replayable: bool
+    irregularities: Irregularities
+    metadata: dict[str, Any]
+    warnings: list[str]
+
+    def to_dict(self) -> dict[str, Any]:
+        facts = asdict(self)
+        counts = facts.pop("irregularities")
+        return facts | counts
+
+
+def thread_order(trace: Trace) -> Column:
+    """The locations that are threads, by rank and then thread."""
+    locations = trace.locations
+    order = np.lexsort((locations.thread, locations.rank))
+    return order[locations.kind[order] == LocationKind.THREAD]
+
+
+def time_by_location(trace: Trace, location: Column, nanoseconds: Column) -> Column:
+    return np.bincount(location, nanoseconds, len(trace.locations))
+
+
+def exact_sum(values: Column) -> int:
+    """Of values that are not negative, without overflow."""
+    return (int(np.sum(values >> 31)) << 31) + int(np.sum(values & (2**31 - 1)))
+
+
+def summarise(trace: Trace) -> Summary:
+    irregularities, findings = check(trace)
+    threads = thread_order(trace)
+    useful = time_by_location(trace, trace.bursts.location, trace.bursts.duration)
+    sizes = trace.messages.bytes[is_point_to_point(trace.messages)]
+    by_function: dict[str, int] = {}
+    counts = np.bincount(trace.calls.function)
+    for function in np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]:
+        name = trace.function_names[function]
+        by_function[name] = by_function.get(name, 0) + int(counts[function])
+    unreplayable = (
+        [f"it cannot be replayed: {trace.not_replayable}"] if trace.not_replayable else []
+    )
+    if trace.not_replayable in trace.warnings:
+        unreplayable = []
+    return Summary(
+        trace=trace.source,
+        format=trace.format,
+        timing=trace.timing,
+        ranks=trace.ranks,
+        threads=len(threads),
+        gpu_streams=len(trace.locations) - len(threads),
+        runtime_s=trace.runtime_s,
+        useful_s=(useful[threads] / 1e9).tolist(),
+        mpi_calls=len(trace.calls),
+        calls_by_function=by_function,
+        messages=len(sizes),
+        message_bytes=exact_sum(sizes),
+        collective_calls=int(np.count_nonzero(calls_of_kind(trace, CallKind.COLLECTIVE))),
+        communicators=len(trace.communicators),
+        bursts=len(trace.bursts),
+        regions=[
+            trace.region_names[name] for name in np.flatnonzero(np.bincount(trace.regions.name))
+        ],
+        counters=list(trace.counters),
+        samples=int(np.count_nonzero(trace.samples.site >= 0)),
+        truncated=trace.truncated,
+        replayable=not trace.not_replayable,
+        irregularities=irregularities,
+        metadata=dict(trace.metadata),
+        warnings=[*trace.warnings, *unreplayable, *findings],
+    )
