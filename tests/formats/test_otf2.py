@@ -16,6 +16,7 @@ from dimsim.trace import (
     Operation,
 )
 from dimsim.trace.validation import validate
+from tests.formats.full_trace import contents
 from tests.formats.otf2_archives import otf2, write_ring, writing
 from tests.shared import TRACES, needs_shared
 
@@ -267,14 +268,30 @@ def test_any_part_of_the_archive_stands_for_it(ring):
 
 @pytest.mark.parametrize("part", ["traces.def", "traces/0.evt"])
 def test_a_missing_or_cut_part_is_named(ring, part):
-    whole = (ring / part).read_bytes()
+    whole, expected = (ring / part).read_bytes(), contents(load(ring))
     for size in range(len(whole)):
         (ring / part).write_bytes(whole[:size])
-        with pytest.raises(InputError, match=part):
-            load(ring)
+        try:  # a cut that happens to look like an end may find the rest still in memory
+            assert contents(load(ring)) == expected
+        except InputError as error:
+            assert error.path == str(ring / part)
     (ring / part).unlink()
     with pytest.raises(InputError, match=part):
         load(ring)
+
+
+@pytest.mark.parametrize("part", ["traces.otf2", "traces.def", "traces/0.evt"])
+def test_a_damaged_byte_gives_a_sound_trace_or_a_clear_error(ring, part):
+    whole = (ring / part).read_bytes()
+    refused = 0
+    for at in range(0, len(whole), 3):
+        (ring / part).write_bytes(whole[:at] + bytes([(0, 255, 8)[at // 3 % 3]]) + whole[at + 1 :])
+        try:
+            validate(load(ring))
+        except InputError as error:
+            assert "the trace is inconsistent" not in error.cause
+            refused += 1
+    assert refused
 
 
 def test_an_anchor_alone_is_not_enough(ring):

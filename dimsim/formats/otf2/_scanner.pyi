@@ -27,9 +27,12 @@ class Scanner:
     @property
     def switched_off(self) -> int: ...
     def scan(
-        self, function: int, reader: int, events: int, location: int, rank: int, role: int
+        self, function: int, reader: int, events: int, limit: int, place: list[int]
     ) -> tuple[int, int, int, int]:
-        """Reads one location: the library's error code, the events, the first and last tick."""
+        """Reads about `limit` events at most for a place, which is (location, rank, role).
+
+        Returns the library's error code, the number of events, and the first and last tick.
+        """
 
     def take(self) -> dict[str, Column]:
         """The rows so far, as 2-D arrays that unpack into these columns:

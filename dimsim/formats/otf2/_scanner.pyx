@@ -513,16 +513,17 @@ cdef class Scanner:
     def switched_off(self):
         return self.state.switched_off
 
-    def scan(self, uintptr_t function, uintptr_t reader, uintptr_t events, location, rank, role):
+    def scan(self, uintptr_t function, uintptr_t reader, uintptr_t events, u64 limit, place):
         cdef State* s = self.state
         cdef u64 read = EVENTS_BETWEEN_SIGNAL_CHECKS, total = 0
         cdef int code = 0
-        s.location, s.rank, s.role, s.first, s.now, s.since = location, rank, role, NONE, 0, 0
+        s.location, s.rank, s.role = place
+        s.first, s.now, s.since = NONE, 0, 0
         s.activity = resting_activity(s)
         s.copying.clear()
         for k in range(s.counters.size()):
             s.counters[k].read_at = NONE
-        while code == 0 and read == EVENTS_BETWEEN_SIGNAL_CHECKS:
+        while code == 0 and read == EVENTS_BETWEEN_SIGNAL_CHECKS and total < limit:
             with nogil:
                 code = (<ReadEvents> function)(<void*> reader, <void*> events, read, &read)
             raise_from_callback()

@@ -16,6 +16,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from dimsim.errors import DimsimError, InputError
+from dimsim.files import limits
 from dimsim.files.reading import decode, open_binary
 from dimsim.formats.otf2 import _scanner
 
@@ -27,6 +28,7 @@ _OTHER_EVENTS = (
     *("ParameterString", "ParameterInt", "ParameterUnsignedInt", "MpiRequestTest"),
     *("IoCreateHandle", "IoDestroyHandle", "IoOperationBegin", "IoOperationComplete"),
 )
+_ANCHOR_TEXT_START = 46
 _END_OF_FILE = b"\x02\x01"
 
 
@@ -56,12 +58,20 @@ def _check(code: int, path: Path) -> None:
         raise InputError(f"it is damaged; the OTF2 library says: {cause}", path)
 
 
-def _check_whole(path: Path) -> None:
-    """The library reads on past the end of a file that is cut off, into stale memory."""
+def _record_limit(path: Path) -> int:
+    """More records than a file can hold. On a damaged file the library may go round for ever,
+    and on one that is cut off it reads on into stale memory."""
     with open_binary(path) as file:
-        file.seek(max(0, file.seek(0, 2) - len(_END_OF_FILE)))
+        size = file.seek(0, 2)
+        file.seek(max(0, size - len(_END_OF_FILE)))
         if file.read() != _END_OF_FILE:
             raise InputError("this part of the OTF2 trace is cut off; copy it again", path)
+    return size
+
+
+def _check_ended(records: int, limit: int, path: Path) -> None:
+    if records >= limit:
+        raise InputError("it is damaged: its records never end", path)
 
 
 class Archive:
@@ -79,20 +89,26 @@ class Archive:
 
     def read_definitions(self, callbacks: Mapping[str, Any]) -> None:
         path = self.anchor.with_suffix(".def")
-        _check_whole(path)
+        limit = _record_limit(path)
         reader = _handle("Reader_GetGlobalDefReader", self._reader)
         if not reader:
             raise InputError("the OTF2 library cannot open it", path)
         with self._registered("GlobalDef", callbacks) as table:
             _call("Reader_RegisterGlobalDefCallbacks", self._reader, reader, table, None)
-        found, expected = c_uint64(), c_uint64()
-        _check(_call("Reader_ReadAllGlobalDefinitions", self._reader, reader, byref(found)), path)
+        found, expected = self._read("Global", reader, limit, path), c_uint64()
         _call("Reader_GetNumberOfGlobalDefinitions", self._reader, byref(expected))
-        if found.value < expected.value:
+        if found < expected.value:
             raise InputError(
-                f"it is cut off: it gives {found.value:,} of {expected.value:,} definitions", path
+                f"it is cut off: it gives {found:,} of {expected.value:,} definitions", path
             )
         _call("Reader_CloseGlobalDefReader", self._reader, reader)
+
+    def _read(self, scope: str, reader: c_void_p, limit: int, path: Path) -> int:
+        count = c_uint64()
+        name = f"Reader_Read{scope}Definitions"
+        _check(_call(name, self._reader, reader, c_uint64(limit), byref(count)), path)
+        _check_ended(count.value, limit, path)
+        return count.value
 
     def scan(
         self, scanner: _scanner.Scanner, locations: list[tuple[int, int, int, int]]
@@ -105,44 +121,44 @@ class Archive:
         addresses = {**dict.fromkeys(_OTHER_EVENTS, _scanner.ON_OTHER), **_scanner.CALLBACKS}
         with self._registered("Evt", {k: c_void_p(v) for k, v in addresses.items()}) as table:
             for reference, *place in locations:
-                yield self._scan_location(scanner, table, reference, *place)
+                yield self._scan_location(scanner, table, reference, place)
 
     def _scan_location(
-        self, scanner: _scanner.Scanner, table: c_void_p, reference: int, *place: int
+        self, scanner: _scanner.Scanner, table: c_void_p, reference: int, place: list[int]
     ) -> tuple[Path, int, int, int]:
         path = self.anchor.with_suffix("") / f"{reference}.evt"
-        if path.exists():
-            _check_whole(path)
+        if not path.exists():
+            return path, 0, -1, 0
+        limit = _record_limit(path)
         events = _handle("Reader_GetEvtReader", self._reader, c_uint64(reference))
         if not events:
-            return path, 0, -1, 0
+            raise InputError("the OTF2 library cannot open it", path)
         self._read_mappings(reference, path.with_suffix(".def"))
         _call("Reader_RegisterEvtCallbacks", self._reader, events, table, c_void_p(scanner.address))
         function = ctypes.cast(_library().OTF2_Reader_ReadLocalEvents, c_void_p)
         try:
-            handles = (handle.value or 0 for handle in (function, self._reader, events))
-            code, count, first, last = scanner.scan(*handles, *place)
+            code, count, first, last = scanner.scan(
+                function.value or 0, self._reader.value or 0, events.value or 0, limit, place
+            )
         except LookupError as error:
             raise InputError(f"an event names region {error}, which is not defined", path) from None
         except ValueError as error:
             raise InputError(f"it is damaged: {error}", path) from None
         _check(code, path)
+        _check_ended(count, limit, path)
         _call("Reader_CloseEvtReader", self._reader, events)
         return path, count, first, last
 
     def _read_mappings(self, reference: int, path: Path) -> None:
         """A location's own definitions translate its ids and correct its clock."""
-        if path.exists():
-            _check_whole(path)
+        if not path.exists() and not self.creator.startswith("Score-P"):
+            return
+        limit = _record_limit(path)
         reader = _handle("Reader_GetDefReader", self._reader, c_uint64(reference))
-        if reader:
-            count = byref(c_uint64())
-            _check(_call("Reader_ReadAllLocalDefinitions", self._reader, reader, count), path)
-            _call("Reader_CloseDefReader", self._reader, reader)
-        elif self.creator.startswith("Score-P"):
-            raise InputError(
-                "it is missing, and the events beside it mean nothing without it", path
-            )
+        if not reader:
+            raise InputError("the OTF2 library cannot open it", path)
+        self._read("Local", reader, limit, path)
+        _call("Reader_CloseDefReader", self._reader, reader)
 
     @contextmanager
     def _registered(self, kind: str, callbacks: Mapping[str, Any]) -> Iterator[c_void_p]:
@@ -157,6 +173,7 @@ class Archive:
 
 @contextmanager
 def opened(anchor: Path) -> Iterator[Archive]:
+    _check_anchor(anchor)
     with ExitStack() as cleanup:
         before = _handle("Error_RegisterCallback", c_void_p(_scanner.ON_ERROR), None)
         cleanup.callback(_call, "Error_RegisterCallback", before, None)
@@ -166,12 +183,21 @@ def opened(anchor: Path) -> Iterator[Archive]:
         reader = _handle("Reader_Open", fsencode(name))
         if not reader:
             raise InputError(
-                "the OTF2 library cannot open it: it is damaged, gzipped, or of a newer version",
+                "the OTF2 library cannot open it: it is damaged, or of a newer version",
                 anchor,
             )
         cleanup.callback(_call, "Reader_Close", reader)
         _check(_call("Reader_SetSerialCollectiveCallbacks", reader), anchor)
         yield Archive(reader, anchor)
+
+
+def _check_anchor(anchor: Path) -> None:
+    """The library believes a count of billions of properties, and spends seconds on it."""
+    with open_binary(anchor) as file:
+        content = file.read(limits.MAX_SETTINGS_BYTES)
+    *_machine_creator_description, rest = content[_ANCHOR_TEXT_START:].split(b"\0", 3)
+    if int.from_bytes(rest[:4], "little" if content[1:2] == b"B" else "big") > len(content):
+        raise InputError("the OTF2 anchor file is damaged, or gzipped", anchor)
 
 
 def _relinked(anchor: Path, folder: Path) -> Path:
