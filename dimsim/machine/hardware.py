@@ -20,10 +20,11 @@ class Placement:
 
     block: `ranks_per_node` consecutive ranks a node. cyclic: rank r on node r mod the number of
     nodes. fill: as many consecutive ranks as a node has CPUs, and the rest on the last node.
+    graph: as many to a node as block, chosen so that few bytes cross the network.
     """
 
     ranks_per_node: Positive = 1
-    order: Literal["block", "cyclic", "fill"] = "block"
+    order: Literal["block", "cyclic", "fill", "graph"] = "block"
     nodes: tuple[int, ...] = ()  # each rank's node; overrides the other two
 
 

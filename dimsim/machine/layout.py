@@ -121,6 +121,8 @@ def _place(machine: Machine, ranks: int) -> Column:
                 f"placement.nodes lists {len(placement.nodes)} ranks, but the trace has {ranks}"
             )
         return np.array(placement.nodes[:ranks])
+    if placement.order == "graph":
+        raise ValueError("a placement from the graph needs the trace: see Workload.placed")
     if placement.order == "block":
         return rank // placement.ranks_per_node
     if placement.order == "cyclic":

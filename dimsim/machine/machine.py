@@ -17,7 +17,7 @@ from dimsim.machine.hardware import (
     Wan,
 )
 from dimsim.machine.units import Bytes
-from dimsim.machine.whatifs import RegionChange
+from dimsim.machine.whatifs import Communication, Noise, RegionChange
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +38,8 @@ class Machine:
     sites: tuple[Site, ...] = ()
     wan: Wan = field(default_factory=Wan)
     regions: Mapping[str, RegionChange] = field(default_factory=dict)
+    communication: Communication = field(default_factory=Communication)
+    noise: Noise = field(default_factory=Noise)
     warnings: tuple[str, ...] = field(default=(), compare=False)  # from reading it; not a key
 
     @staticmethod

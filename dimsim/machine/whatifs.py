@@ -1,14 +1,124 @@
 """The settings of a machine file that change the program, not the hardware."""
 
 from dataclasses import dataclass
+from typing import Annotated, Any
 
-from dimsim.machine.units import Ratio, Seconds
+from dimsim.errors import InputError
+from dimsim.files.quantities import Quantity
+from dimsim.files.ranges import parse_ranks, parse_times
+from dimsim.files.schema import number, shown
+from dimsim.machine.hardware import UNLIMITED
+from dimsim.machine.units import Bandwidth, Bytes, Positive, Ratio, Seconds
+
+MAX_REPEATS = 10_000
+REGION_WINDOW = "region:"
+
+
+class _Share(Quantity):
+    def parse(self, value: Any) -> float:
+        text = value.strip() if isinstance(value, str) else ""
+        share = number(text[:-1]) / 100 if text.endswith("%") else number(value)
+        if not 0 <= share <= 1:
+            raise InputError(f"expected {self.what} such as {self.example}, not {shown(value)}")
+        return share
+
+
+@dataclass(frozen=True)
+class _RankList:
+    def parse(self, value: Any) -> str:
+        text = str(value).strip("[] ")
+        parse_ranks(text)
+        return text
+
+    def plain(self, value: str) -> str:
+        return value
+
+
+@dataclass(frozen=True)
+class _Window:
+    def parse(self, value: Any) -> str:
+        text = str(value).strip()
+        if text.lower().startswith(REGION_WINDOW):
+            return REGION_WINDOW + text[len(REGION_WINDOW) :].strip()
+        parse_times(text)
+        return text
+
+    def plain(self, value: str) -> str:
+        return value
+
+
+SHARE: Quantity = _Share("a share from 0 to 1,", "5% or 0.05", unlimited=False)
+
+Share = Annotated[float, SHARE]
+Ipc = Annotated[float, Quantity("an IPC", "1.5", zero=False, unlimited=False)]
+RankList = Annotated[str, _RankList()]  # 0-3,8
+Window = Annotated[str, _Window()]  # 1s..2.5s, or region:NAME
 
 
 @dataclass(frozen=True, kw_only=True)
-class RegionChange:
-    """What happens to the bursts of a region, a call site, a cluster or `event:TYPE=VALUE`."""
+class Scope:
+    """Where and when a what-if holds. None is everywhere, or always."""
 
+    ranks: RankList | tuple[int, ...] | None = None
+    window: Window | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Accelerator:
+    """Each instance of the region costs `launch`, and `copy` bytes between host and device."""
+
+    ratio: Ratio = 1.0  # against the recorded CPU
+    launch: Seconds = 0.0
+    copy: Bytes = 0.0  # both ways together
+    copy_bandwidth: Bandwidth = UNLIMITED
+
+    def __post_init__(self) -> None:
+        if self.copy == UNLIMITED:
+            raise InputError("copy must be a finite size")
+
+
+@dataclass(frozen=True, kw_only=True)
+class RegionChange(Scope):
+    """What happens to the bursts of a region, a call site, a cluster, an event's value or `all`."""
+
+    of: str = ""  # what to change, where the entry's own name is only a label
     ratio: Ratio = 1.0  # 2 halves them; unlimited removes them
     duration: Seconds | None = None  # each burst takes this long, as Dimemas's negative ratio says
+    ipc: Ipc | None = None
     balance: bool = False
+    threads: Positive = 1
+    serial_fraction: Share = 0.0
+    accelerator: Accelerator | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Communication(Scope):
+    """Changes to point-to-point messages. `post_early` or `overlap` implies `asynchronous`."""
+
+    asynchronous: bool = False  # sends do not block, and receives are posted early
+    post_early: Seconds | None = None  # by this much computation; None: before any send
+    overlap: Seconds = 0.0  # computation after a receive that does not need its data
+    eager_limit: Bytes | None = None  # in place of the machine's, within the scope
+
+    @property
+    def is_asynchronous(self) -> bool:
+        return self.asynchronous or self.overlap > 0 or self.post_early is not None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Noise(Scope):
+    jitter: Share = 0.0  # each burst's standard deviation, as a share of its length
+    pause: Seconds = 0.0  # an interruption, which comes at random
+    every: Seconds = 1.0  # the mean computation between two pauses
+    seed: int = 0
+    repeats: Positive = 20
+
+    def __post_init__(self) -> None:
+        if not self.every:
+            raise InputError("`every` cannot be 0")
+        if self.repeats > MAX_REPEATS:
+            raise InputError(f"more repeats than the limit of {MAX_REPEATS:,}")
+
+    @property
+    def is_silent(self) -> bool:
+        return not self.jitter and not self.pause

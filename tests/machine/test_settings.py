@@ -139,7 +139,7 @@ def test_warnings_follow_the_model(mixed):
         ("network..latency=5us", "is not a key"),
         ("network=5", "expected keys with values"),
         ("network={latency", "not valid YAML"),
-        ("regions.solver=2", r"expected keys with values \(ratio"),
+        ("regions.solver=2", r"expected keys with values \(.*ratio"),
         ("regions.a.py:4.ratoi=2", "did you mean 'ratio'"),
         ("nodes.7.count=2", "no position 7"),
         ("nodes.0.site=2", "no site 2"),

@@ -1,12 +1,14 @@
 """A machine file's what-ifs, turned into what a replay takes: a trace and new burst durations."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from dimsim.errors import InputError, suggestion
 from dimsim.machine import Machine
+from dimsim.machine.hardware import Placement
 from dimsim.replay.lowering import Durations
 from dimsim.trace import NONE, Regions, Trace
 from dimsim.trace.nesting import regions_of_events
@@ -20,6 +22,22 @@ class Workload:
     trace: Trace
     durations: Durations
     warnings: tuple[str, ...] = ()
+    nodes: tuple[int, ...] = ()  # each rank's, where the placement comes from the graph
+
+    def placed(self, machine: Machine) -> Machine:
+        """The machine to replay on."""
+        return replace(machine, placement=Placement(nodes=self.nodes)) if self.nodes else machine
+
+
+def workload_key(machine: Machine) -> Hashable:
+    """Machines with equal keys make the same workload of any trace."""
+    from_graph = machine.placement.order == "graph" and not machine.placement.nodes
+    return (
+        tuple(machine.regions.items()),
+        machine.communication,
+        machine.noise,
+        machine.placement.ranks_per_node if from_graph else None,
+    )
 
 
 def apply_whatifs(trace: Trace, machine: Machine) -> Workload:
