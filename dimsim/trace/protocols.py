@@ -33,3 +33,10 @@ def marked_rendezvous(trace: Trace) -> Column:
     return has_flag(trace, MessageFlag.MARKED_RENDEZVOUS) | (
         by_call & ~has_flag(trace, MessageFlag.MARKED_EAGER)
     )
+
+
+def with_forced_protocol(trace: Trace, rendezvous: Column) -> Column:
+    """Which messages are rendezvous, once what-ifs have overruled the machine."""
+    return has_flag(trace, MessageFlag.FORCED_RENDEZVOUS) | (
+        rendezvous & ~has_flag(trace, MessageFlag.FORCED_EAGER)
+    )

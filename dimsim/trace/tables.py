@@ -100,6 +100,8 @@ class MessageFlag(IntFlag):
     NEIGHBOURHOOD = 8  # a part of a neighbourhood collective, not counted as a message
     MARKED_RENDEZVOUS = 16  # the protocol that a .dim record asks for
     MARKED_EAGER = 32
+    FORCED_EAGER = 64  # by a what-if, whatever the machine's eager limit
+    FORCED_RENDEZVOUS = 128
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
