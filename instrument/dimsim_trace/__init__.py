@@ -1,1 +1,63 @@
-"""What runs inside a traced program."""
+"""Regions, events, pause and resume for a recorded program. Without the recorder they do nothing.
+
+with dimsim_trace.region("solve"):
+    ...
+"""
+
+import ctypes
+import operator
+import os
+from contextlib import ContextDecorator
+
+__all__ = ["event", "include_dir", "pause", "region", "resume"]
+
+_process = ctypes.PyDLL(None) if "DIMSIM_TRACE_FOLDER" in os.environ else None
+_recorder = _process if hasattr(_process, "dimsim_trace_pause") else None
+
+
+def _encoded(name: str) -> bytes:
+    if not isinstance(name, str):
+        raise TypeError(f'a name must be text, as in region("solve"), not {name!r}')
+    return name.encode(errors="replace")
+
+
+class region(ContextDecorator):
+    """A named part of the program, as a context manager or a decorator. Regions nest."""
+
+    def __init__(self, name: str) -> None:
+        self._name = _encoded(name)
+
+    def __enter__(self) -> None:
+        if _recorder:
+            _recorder.dimsim_trace_region_begin(self._name)
+
+    def __exit__(self, *exception: object) -> None:
+        if _recorder:
+            _recorder.dimsim_trace_region_end()
+
+
+def event(name: str, value: int) -> None:
+    """Marks this moment with a 64-bit integer, such as the number of an iteration."""
+    text, number = _encoded(name), operator.index(value)
+    if not -(2**63) <= number < 2**63:
+        raise OverflowError(f"an event's value must fit in 64 bits, unlike {number}")
+    if _recorder:
+        _recorder.dimsim_trace_event(text, ctypes.c_int64(number))
+
+
+def pause() -> None:
+    """Stops recording this rank. All ranks should pause where no message is under way."""
+    if _recorder:
+        _recorder.dimsim_trace_pause()
+
+
+def resume() -> None:
+    if _recorder:
+        _recorder.dimsim_trace_resume()
+
+
+def include_dir() -> str:
+    """The folder of dimsim_trace.h, which offers the same to C and C++."""
+    from pathlib import Path
+
+    return str(Path(__file__).with_name("include"))

@@ -1,0 +1,19 @@
+"""The folders that `dimsim trace` writes. docs/recording-format.md describes them."""
+
+from pathlib import Path
+
+from dimsim.formats.recording.folder import MANIFEST, is_part
+from dimsim.trace import Trace
+
+
+def locate(path: Path, head: bytes) -> Path | None:
+    """The recording's folder, given itself or any of its files."""
+    if path.is_dir():
+        return path if (path / MANIFEST).exists() else None
+    return path.parent if is_part(path.name) and (path.parent / MANIFEST).exists() else None
+
+
+def read(path: Path) -> Trace:
+    from dimsim.formats.recording.assembly import assemble
+
+    return assemble(path)

@@ -1,0 +1,209 @@
+"""Builds one Trace from the streams of all processes."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dimsim.errors import InputError
+from dimsim.formats.recording import cautions
+from dimsim.formats.recording.clocks import host_clocks, in_causal_order
+from dimsim.formats.recording.communication import (
+    ProcessCommunication,
+    Shares,
+    Started,
+    collectives_of,
+    messages_of,
+)
+from dimsim.formats.recording.communicators import Communicators
+from dimsim.formats.recording.folder import (
+    Process,
+    damage_reported,
+    read_manifest,
+    read_processes,
+)
+from dimsim.formats.recording.names import Names, Numbering
+from dimsim.formats.recording.records import Kind, Records, bits
+from dimsim.formats.recording.timeline import Context, Timeline, TimelineReader, pauses_of
+from dimsim.trace import NONE, EventType, Locations, Trace
+from dimsim.trace.matching import match_collectives
+from dimsim.trace.mpi import CallKind, kind_of
+from dimsim.trace.table import Column
+
+_TABLES = ("calls", "bursts", "overheads", "regions", "events", "samples")
+
+
+def assemble(folder: Path) -> Trace:
+    manifest = read_manifest(folder)
+    processes, ranks = read_processes(folder)
+    if not processes:
+        raise InputError("nothing was recorded: no process got through MPI_Init", folder)
+    with damage_reported(folder):
+        return _Assembly(folder, manifest, processes, ranks).trace()
+
+
+class _Assembly:
+    def __init__(
+        self, folder: Path, manifest: dict[str, Any], processes: list[Process], ranks: int
+    ) -> None:
+        self._manifest, self._processes, self._ranks = manifest, processes, ranks
+        self._names = Names(folder)
+        self._clocks = host_clocks(processes)
+        self._communicators = Communicators(processes)
+        self._cpu_time = any(process.facts["clock"] == "cpu" for process in processes)
+        self._others = [(p.rank, thread) for p in processes for thread in p.threads[1:]]
+        self._timelines: list[Timeline] = []
+        self._turns: list[Column] = []
+        self._call_count = self._empty_polls = 0
+
+    def trace(self) -> Trace:
+        started, shares = self._read_streams()
+        turns = np.concatenate(self._turns) if self._others else None
+        collectives, peer_bytes = collectives_of(started, shares)
+        trace = self._timeline_trace().replace(
+            messages=messages_of(started, turns), collectives=collectives, peer_bytes=peer_bytes
+        )
+        # With CPU clocks only the turns tell which of two threads' calls came first.
+        in_turns = trace if turns is None else trace.replace(calls=trace.calls.replace(begin=turns))
+        trace = trace.replace(collectives=match_collectives(in_turns).collectives)
+        if len(trace.node_names) > 1 and not self._cpu_time:
+            trace = in_causal_order(trace)
+        ends = [trace.runtime_ns, *(getattr(trace, n).end.max(initial=0) for n in _TABLES[:4])]
+        ends += [getattr(trace, name).time.max(initial=0) for name in _TABLES[4:]]
+        cut = cautions.about_truncation(self._processes, self._ranks)
+        trace = trace.replace(runtime_ns=int(max(ends)), truncated=bool(cut))
+        return trace.with_warnings(
+            *cut,
+            *map(str, self._manifest["warnings"]),
+            *cautions.about_clocks(trace, self._processes),
+            *cautions.about_communication(trace, started, self._communicators.inter),
+            *cautions.about_openmp(self._processes),
+        )
+
+    def _read_streams(self) -> tuple[Started, Shares]:
+        """In the order of the locations: every main thread, then the other threads."""
+        numbers = {process.rank: {0: process.rank} for process in self._processes}
+        for location, (rank, thread) in enumerate(self._others, self._ranks):
+            numbers[rank][thread] = location
+        readers = {p.rank: self._process_reader(p, numbers[p.rank]) for p in self._processes}
+        finished = []
+        for rank, thread in [*((p.rank, 0) for p in self._processes), *self._others]:
+            reader = readers[rank]
+            self._read_stream(reader, thread, numbers[rank][thread])
+            if thread == reader.process.threads[-1]:
+                finished.append(readers.pop(rank).communication.finish())
+        started, shares = zip(*finished, strict=True)
+        return Started.concatenate(list(started)), Shares.concatenate(list(shares))
+
+    def _process_reader(self, process: Process, locations: dict[int, int]) -> "_ProcessReader":
+        context = Context(
+            self._names,
+            [str(name) for name in self._manifest["functions"]],
+            [[str(name) for name in names] for names in self._manifest["counter_sets"]],
+            bool(self._manifest["sample_ns"]),
+            self._names.stacks_of(process),
+            {name["id"]: str(name["text"]) for name in process.definitions["name"]},
+        )
+        communication = ProcessCommunication(process.rank, locations, self._communicators)
+        return _ProcessReader(process, context, communication)
+
+    def _read_stream(self, reader: "_ProcessReader", thread: int, location: int) -> None:
+        process = reader.process
+        records, pauses = reader.take(thread)
+        timeline = TimelineReader(records, location, reader.context).read(pauses)
+        reader.communication.add(records, thread, self._call_count)
+        calls = records.of(Kind.CALL)
+        self._call_count += len(calls)
+        self._empty_polls += int(bits(records.word(calls), 34, 22).sum())
+        on_cpu_clock = process.facts["clock"] == "cpu"
+        if self._others:
+            turns = records.optional(calls, 3, 2**62) if on_cpu_clock else timeline.calls.begin
+            self._turns.append(turns)
+        if not on_cpu_clock:
+            timeline.on_clock(self._clocks[process.host])
+        if self._cpu_time:
+            self._stop_clock_in_calls(timeline)
+        self._timelines.append(timeline)
+
+    def _stop_clock_in_calls(self, timeline: Timeline) -> None:
+        """Time in a call was spent waiting for a core, except where it is the call's own work."""
+        kinds = [kind_of(name) for name in self._names.functions.items]
+        stops = np.array([kind not in (CallKind.ONE_SIDED, CallKind.IO) for kind in kinds], bool)
+        calls = timeline.calls.take(stops[timeline.calls.function])
+        lost = timeline.span[:1].sum() + np.concatenate([[0], np.cumsum(calls.duration)])
+        timeline.on_clock(lambda time: time - lost[np.searchsorted(calls.end, time, "right")])
+
+    def _locations(self) -> tuple[Locations, tuple[str, ...]]:
+        hosts: Numbering[str] = Numbering()
+        node = np.full(self._ranks, NONE)
+        node[[p.rank for p in self._processes]] = [hosts(p.host) for p in self._processes]
+        others = np.array(self._others, np.int64).reshape(-1, 2)
+        rank = np.concatenate([np.arange(self._ranks), others[:, 0]])
+        thread = np.concatenate([np.zeros(self._ranks, np.int64), others[:, 1]])
+        return Locations(rank=rank, thread=thread, node=node[rank]), tuple(hosts.items)
+
+    def _timeline_trace(self) -> Trace:
+        timelines, names = self._timelines, self._names
+        columns: dict[str, Any] = {}
+        for name in _TABLES:
+            parts = [getattr(timeline, name) for timeline in timelines]
+            columns[name] = type(parts[0]).concatenate(parts)
+        for name in ("counters", "sample_counters"):
+            parts = [getattr(timeline, name) for timeline in timelines]
+            columns[name] = {key: np.concatenate([p[key] for p in parts]) for key in parts[0]}
+        locations, hosts = self._locations()
+        return Trace(
+            ranks=self._ranks,
+            runtime_ns=max(int(timeline.span.max(initial=0)) for timeline in timelines),
+            timing="bursts_only" if self._cpu_time else "measured",
+            locations=locations,
+            communicators=tuple(self._communicators.members),
+            function_names=tuple(names.functions.items),
+            region_names=tuple(names.regions.items),
+            overhead_names=tuple(names.overheads.items),
+            node_names=hosts,
+            sites=tuple(names.sites.items),
+            event_types={n: EventType(name, {}) for n, name in enumerate(names.events.items, 1)},
+            metadata={
+                "command": self._manifest["command"],
+                "mpi_library": self._manifest["mpi_library"],
+                "mpi_version": " ".join(self._processes[0].facts["mpi_version"].split()),
+                "clock": "cpu" if self._cpu_time else "wall",
+                "empty_polls": self._empty_polls,
+            },
+            **columns,
+        )
+
+
+class _ProcessReader:
+    """Holds a process's streams from its first thread's turn to its last one's."""
+
+    def __init__(
+        self, process: Process, context: Context, communication: ProcessCommunication
+    ) -> None:
+        self.process, self.context, self.communication = process, context, communication
+        self._streams: dict[int, Records] = {}
+
+    def take(self, thread: int) -> tuple[Records, tuple[Column, Column]]:
+        """A thread's records, and the pauses that apply to it: any thread's, on a shared clock."""
+        if thread == 0:
+            self._streams = {number: self._load(number) for number in self.process.threads}
+            times, paused = map(
+                np.concatenate, zip(*map(pauses_of, self._streams.values()), strict=True)
+            )
+            self._pauses = np.sort(times), paused[np.argsort(times, kind="stable")]
+        records = self._streams.pop(thread)
+        return records, pauses_of(records) if self.process.facts["clock"] == "cpu" else self._pauses
+
+    def _load(self, thread: int) -> Records:
+        words = self.process.words(thread)
+        records = Records(words)
+        written = (d["words"] for d in self.process.definitions["stream"] if d["thread"] == thread)
+        if len(words) < next(written, 0):
+            self.process.faults.append("its file is cut off")
+        if records.damaged:
+            raise InputError(
+                f"{records.damaged:,} records are damaged",
+                self.process.path.with_suffix(f".{thread}.events"),
+            )
+        return records

@@ -1,0 +1,174 @@
+"""The files of a recording: its manifest, and each process's definitions and streams."""
+
+import json
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dimsim.errors import InputError
+from dimsim.files import limits
+from dimsim.files.reading import open_binary, read_text
+from dimsim.trace.table import Column
+
+VERSION = 1
+MANIFEST = "dimsim-recording.json"
+SYMBOLS = "symbols.json"
+REFUSAL = "refused.txt"
+
+Definition = dict[str, Any]
+
+_PROCESS_FILE = re.compile(r"([0-9a-f]+-\d+)\.(?:jsonl|(\d{1,5})\.(?:events|tail))")
+_TAIL_HEADER_WORDS = 3
+
+
+def is_process_file(name: str) -> bool:
+    return _PROCESS_FILE.fullmatch(name) is not None
+
+
+def is_part(name: str) -> bool:
+    return name in (MANIFEST, SYMBOLS, REFUSAL) or is_process_file(name)
+
+
+@contextmanager
+def damage_reported(path: Path) -> Iterator[None]:
+    """Definitions are read as the recorder writes them; any other shape is damage."""
+    try:
+        yield
+    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
+        raise InputError(f"the recording is damaged ({error!r})", path) from None
+    except RecursionError:
+        raise InputError("the recording is damaged (it nests without end)", path) from None
+
+
+@dataclass
+class Process:
+    path: Path  # of its definitions
+    definitions: dict[str, list[Definition]]  # by kind
+    threads: list[int]
+    rank: int = 0  # in the trace: spawned jobs follow the first
+    faults: list[str] = field(default_factory=list)
+
+    @property
+    def facts(self) -> Definition:
+        return self.definitions["process"][0]
+
+    @property
+    def host(self) -> str:
+        return str(self.facts["host"])
+
+    @property
+    def ended_well(self) -> bool:
+        return bool(self.definitions["finalize"] and self.definitions["exit"])
+
+    def words(self, thread: int) -> Column:
+        """A thread's stream: what was flushed, then what its mapped buffer still held."""
+        flushed = _read_words(self.path.with_suffix(f".{thread}.events"))
+        tail = _read_words(self.path.with_suffix(f".{thread}.tail"))
+        if len(tail) > _TAIL_HEADER_WORDS:
+            before, used, error = (int(word) for word in tail[:_TAIL_HEADER_WORDS])
+            if 0 < error < 4096:
+                self.faults.append(f"its recording stopped ({os.strerror(error)})")
+            if 0 <= before <= len(flushed) < before + used:
+                flushed = np.concatenate([flushed[:before], tail[_TAIL_HEADER_WORDS:][:used]])
+        return flushed
+
+
+def _read_words(path: Path) -> Column:
+    if not path.exists():
+        return np.zeros(0, np.int64)
+    with open_binary(path) as file:
+        content = file.read()
+    return np.frombuffer(content, "<i8", len(content) // 8)
+
+
+def read_json(path: Path) -> Definition:
+    try:
+        with damage_reported(path):
+            content = _parsed(read_text(path), path, 0)
+    except OSError as error:
+        raise InputError(f"cannot read it: {error.strerror}", path) from None
+    return content
+
+
+def _parsed(text: str, path: Path, lines_before: int) -> Definition:
+    try:
+        content = json.loads(text)
+    except json.JSONDecodeError as error:
+        raise InputError(f"not JSON: {error.msg}", path, lines_before + error.lineno) from None
+    if not isinstance(content, dict):
+        raise InputError("expected a JSON object", path, lines_before + 1)
+    return content
+
+
+def read_manifest(folder: Path) -> Definition:
+    manifest = read_json(folder / MANIFEST)
+    version = manifest.get("version")
+    if not isinstance(version, int):
+        raise InputError("it states no version", folder / MANIFEST)
+    if version > VERSION:
+        raise InputError(
+            f"this recording has format version {version}, and this dimsim reads up to "
+            f"{VERSION}; upgrade dimsim",
+            folder,
+        )
+    return manifest
+
+
+def _read_definitions(path: Path) -> dict[str, list[Definition]]:
+    with open_binary(path) as file:
+        lines = file.read().decode("utf-8-sig", errors="replace").split("\n")
+    if not lines[-1].rstrip().endswith("}") or lines[-1].count('"') % 2:
+        lines.pop()  # the process died while writing it
+    by_kind = defaultdict(list)
+    for number, line in enumerate(lines):
+        if line.strip():
+            definition = _parsed(line, path, number)
+            by_kind[definition["is"]].append(definition)
+    return by_kind
+
+
+def read_processes(folder: Path) -> tuple[list[Process], int]:
+    """The processes in rank order, and the number of ranks, which counts any that left no file."""
+    threads: dict[str, set[int]] = defaultdict(set)
+    for path in folder.iterdir():
+        if name := _PROCESS_FILE.fullmatch(path.name):
+            threads[name[1]].update([int(name[2])] if name[2] else [])
+    jobs: dict[int, list[Process]] = defaultdict(list)
+    for stem, numbers in threads.items():
+        path = folder / f"{stem}.jsonl"
+        if not path.exists():
+            continue
+        with damage_reported(path):
+            process = Process(path, _read_definitions(path), sorted(numbers | {0}))
+            if process.definitions["process"] and process.definitions["anchor"]:
+                jobs[int(process.facts["job"], 16)].append(process)
+    with damage_reported(folder):
+        return _numbered(jobs, folder)
+
+
+def _numbered(jobs: dict[int, list[Process]], folder: Path) -> tuple[list[Process], int]:
+    def spawned(job: int) -> bool:
+        return any(process.facts["spawned"] for process in jobs[job])
+
+    ranks, processes = 0, []
+    for job in sorted(jobs, key=lambda job: (spawned(job), job)):
+        size = int(jobs[job][0].facts["size"])
+        for process in jobs[job]:
+            own = process.facts["rank"]
+            if process.facts["size"] != size or own not in range(size):
+                raise InputError(f"it claims rank {own} of {size}", process.path)
+            process.rank = ranks + int(own)
+        processes += sorted(jobs[job], key=lambda process: process.rank)
+        ranks += size
+        if ranks > limits.MAX_RANKS:
+            raise InputError(f"it claims over {limits.MAX_RANKS:,} ranks, the limit", folder)
+    if len({process.rank for process in processes}) < len(processes):
+        raise InputError("two of its processes claim the same rank", folder)
+    return processes, ranks

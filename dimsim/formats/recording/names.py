@@ -1,0 +1,55 @@
+"""The names and call sites of all processes, each kept once."""
+
+from collections.abc import Hashable
+from pathlib import Path, PurePosixPath
+from typing import Generic, TypeVar
+
+from dimsim.formats.recording.folder import SYMBOLS, Definition, Process, read_json
+from dimsim.trace import Frame, Site
+
+Item = TypeVar("Item", bound=Hashable)
+
+_MOST_FRAMES = 256
+
+
+class Numbering(Generic[Item]):
+    """Numbers things in the order in which they first come."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[Item, int] = {}
+        self.items: list[Item] = []
+
+    def __call__(self, item: Item) -> int:
+        if item not in self._numbers:
+            self._numbers[item] = len(self.items)
+            self.items.append(item)
+        return self._numbers[item]
+
+
+def module_of(site: Definition) -> str:
+    return str(PurePosixPath(site.get("folder", ""), site["module"]))
+
+
+class Names:
+    def __init__(self, folder: Path) -> None:
+        self._symbols = read_json(folder / SYMBOLS) if (folder / SYMBOLS).exists() else {}
+        self.sites: Numbering[Site] = Numbering()
+        self.functions: Numbering[str] = Numbering()
+        self.regions: Numbering[str] = Numbering()
+        self.events: Numbering[str] = Numbering()
+        self.overheads: Numbering[str] = Numbering()
+
+    def stacks_of(self, process: Process) -> dict[int, Site]:
+        stacks: dict[int, Site] = {}
+        for site in process.definitions["site"]:
+            inner = stacks.get(site["inner"], ())
+            stacks[int(site["id"])] = (*inner, self._frame(site))[:_MOST_FRAMES]
+        return stacks
+
+    def _frame(self, site: Definition) -> Frame:
+        if "module" not in site:
+            return Frame(str(site["function"]), str(site["file"]), int(site["line"]))
+        module, address = module_of(site), int(site["address"])
+        function, file, line = self._symbols.get(module, {}).get(str(address), ("", "", 0))
+        unnamed = f"{PurePosixPath(module).name}+{address:#x}"
+        return Frame(str(function or unnamed), str(file or module), int(line))

@@ -1,0 +1,81 @@
+/* What a program may say about itself: regions, events, pause and resume. */
+#include "recorder.h"
+
+enum { REMEMBERED_DEPTH = 64 };
+
+typedef struct { Entry entry; Word id; } Name;
+
+static Table names = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+static Word name_id(const char *text) {
+    uintptr_t hash = 14695981039346656037ULL;
+    for (const char *c = text; *c; c++) hash = (hash ^ (unsigned char)*c) * 1099511628211ULL;
+    pthread_mutex_lock(&names.lock);
+    Name *name = (Name *)*table_find(&names, hash);
+    if (!name) {
+        name = malloc(sizeof *name);
+        *name = (Name){{hash, NULL}, names.used};
+        table_add(&names, &name->entry);
+        define_begin();
+        define_more("\"is\":\"name\",\"id\":%lu", name->id);
+        define_text("text", text);
+        define_end();
+    }
+    pthread_mutex_unlock(&names.lock);
+    return name->id;
+}
+
+static void mark(Stream *s, enum Kind kind, Word payload) {
+    Word time = now(s);
+    put_mark(s, kind, payload, time);
+    stream_commit(s, time);
+}
+
+EXPORT void dimsim_trace_region_begin(const char *name) {
+    Stream *s = recorder_enter();
+    if (!s) return;
+    bool recorded = !process.paused || s->region_depth >= REMEMBERED_DEPTH;
+    if (s->region_depth++ < REMEMBERED_DEPTH) s->regions_recorded = s->regions_recorded << 1 | recorded;
+    if (recorded) mark(s, REGION_ENTER, name_id(name ? name : ""));
+    busy = false;
+}
+
+EXPORT void dimsim_trace_region_end(void) {
+    Stream *s = recorder_enter();
+    if (!s) return;
+    if (s->region_depth) {
+        bool deep = --s->region_depth >= REMEMBERED_DEPTH;
+        if (deep || s->regions_recorded & 1) mark(s, REGION_LEAVE, 0);
+        if (!deep) s->regions_recorded >>= 1;
+    }
+    busy = false;
+}
+
+EXPORT void dimsim_trace_event(const char *name, int64_t value) {
+    Stream *s = process.paused ? NULL : recorder_enter();
+    if (!s) return;
+    Word id = name_id(name ? name : ""), time = now(s), *record = reserve(s, 3);
+    record[0] = head(EVENT, (Word)(value < 0) << 32 | id);
+    record[1] = time;
+    record[2] = value & INT64_MAX;
+    stream_commit(s, time);
+    busy = false;
+}
+
+static void set_paused(bool paused) {
+    Stream *s = recorder_enter();
+    if (!s) return;
+    if (__atomic_exchange_n(&process.paused, paused, __ATOMIC_RELAXED) != paused)
+        mark(s, PAUSE, paused);
+    busy = false;
+}
+
+EXPORT void dimsim_trace_pause(void) { set_paused(true); }
+EXPORT void dimsim_trace_resume(void) { set_paused(false); }
+
+/* MPI's own switch for profilers, which Fortran can reach too. Its libraries do nothing in it. */
+EXPORT int MPI_Pcontrol(const int level, ...) {
+    if (level == 0 || level == 1) set_paused(!level);
+    return MPI_SUCCESS;
+}
+EXPORT int PMPI_Pcontrol(const int level, ...) __attribute__((alias("MPI_Pcontrol")));

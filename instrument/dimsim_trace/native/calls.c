@@ -1,0 +1,104 @@
+/* The two ends of every wrapper. The recorder's own work falls inside the call, not in a burst. */
+#include "recorder.h"
+
+#include <dlfcn.h>
+
+/* A loop that only polls comes round within these times; a longer gap is work, unless it slept. */
+enum { NATIVE_LOOP_NS = 1000, PYTHON_LOOP_NS = 10000, SLEEP_NS = 40000, MAX_POLLS = (1 << 22) - 1 };
+
+void *find_real(int function) {
+    char name[96];
+    snprintf(name, sizeof name, "P%s", function_names[function]);
+    return real_functions[function] = dlsym(RTLD_NEXT, name);
+}
+
+/* A truncated receive has still consumed its message, and a wait has still ended requests. */
+bool took_effect(int error) {
+    int class = MPI_ERR_OTHER;
+    PMPI_Error_class(error, &class);
+    return class == MPI_ERR_TRUNCATE || class == MPI_ERR_IN_STATUS;
+}
+
+Stream *call_begin(void) {
+    Stream *s = process.started ? recorder_enter() : NULL;
+    if (!s) return NULL;
+    s->wall_begin = wall_ticks();
+    s->begin = stream_time(s, s->wall_begin);
+    s->recording = !process.paused;
+    s->has_details = s->capturing = false;
+    s->reference = NO_REFERENCE;
+    if (UNLIKELY(process.counter_sets) && s->recording) counters_read(s, &s->at_begin);
+    return s;
+}
+
+/* Stores the time in `*end`, and returns it as the wall clock has it. */
+static inline Word finish(Stream *s, Word *end) {
+    Reading at_end = {0};
+    bool reading = process.counter_sets || process.sample_ns;
+    if (UNLIKELY(reading)) {
+        counters_rotate(s);
+        counters_read(s, &at_end);
+    }
+    Word wall = wall_ticks(), time = *end = stream_time(s, wall);
+    if (UNLIKELY(reading)) put_reading(s, &at_end, time, 0);
+    return wall;
+}
+
+static inline Word *put_call(Stream *s, int function, Caller caller, Word polls) {
+    Word site = site_of_call(s, caller);
+    /* The readings must follow without a flush, which would move the record. */
+    if (UNLIKELY(s->cursor + 4 + 2 * (2 + MAX_COUNTERS) > s->limit)) stream_flush(s);
+    Word *record = reserve(s, 3 + process.cpu_clock);
+    record[0] = head(CALL, polls << 34 | site << 10 | function);
+    record[1] = s->begin;
+    if (process.cpu_clock) record[3] = s->wall_begin; /* orders the calls of different threads */
+    if (UNLIKELY(process.counter_sets || process.sample_ns) && s->recording)
+        put_reading(s, &s->at_begin, s->begin, 0);
+    return record;
+}
+
+void call_end(Stream *s, int function, Caller caller) {
+    if (!s->recording && !s->has_details) return;
+    Word *record = put_call(s, function, caller, 0);
+    finish(s, &record[2]);
+    stream_commit(s, record[2]);
+}
+
+/* Whether the thread hardly ran since the last poll. The CPU clock is dear, so it is read only
+ * after long gaps, and the first of a run has nothing to be compared with. */
+static bool slept(Stream *s, double gap_ns) {
+    Word wall = nanoseconds(CLOCK_MONOTONIC), cpu = nanoseconds(CLOCK_THREAD_CPUTIME_ID);
+    double idle_ns = s->idle_wall ? (double)(wall - s->idle_wall) - (cpu - s->idle_cpu) : 0;
+    s->idle_wall = wall;
+    s->idle_cpu = cpu;
+    return idle_ns > gap_ns / 2 && gap_ns - idle_ns < SLEEP_NS + gap_ns / 100;
+}
+
+static inline bool only_waited(Stream *s) {
+    double gap_ns = (s->wall_begin - s->poll_wall_end) / process.ticks_per_ns;
+    if (gap_ns < (process.python ? PYTHON_LOOP_NS : NATIVE_LOOP_NS) * (1 + process.cpu_clock))
+        return true;
+    return gap_ns > SLEEP_NS && slept(s, gap_ns);
+}
+
+void poll_end(Stream *s, int function, Caller caller, bool found) {
+    bool follows_poll = s->after_poll && s->after_poll == s->tail->words + s->tail->used;
+    bool continues = follows_poll && s->recording && only_waited(s);
+    if (found || s->has_details || !s->recording) {
+        if (continues) s->begin = s->poll[2];
+        s->idle_wall = 0;
+        call_end(s, function, caller);
+        return;
+    }
+    if (continues && (s->poll[0] >> 34 & MAX_POLLS) < MAX_POLLS) {
+        s->poll[0] += 1ULL << 34;
+        s->cursor = s->poll_readings;
+    } else {
+        if (!follows_poll) s->idle_wall = 0;
+        s->poll = put_call(s, function, caller, 1);
+        s->poll_readings = s->cursor;
+    }
+    s->poll_wall_end = finish(s, &s->poll[2]);
+    s->after_poll = s->cursor;
+    stream_commit(s, s->poll[2]);
+}

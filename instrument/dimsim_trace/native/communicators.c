@@ -1,0 +1,150 @@
+/* Communicators get local numbers. The reader tells from their parents and members which are
+ * the same, so making one costs no extra message. */
+#include "recorder.h"
+
+enum { NO_PARENT = -1, UNKNOWN_GROUP = -1, MAX_ID = 0xffffff };
+
+/* Processes are named by their place in the world or in the far side of a link to another job. */
+typedef struct Known { int id; MPI_Group group; struct Known *next; } Known;
+
+static Table table = {.lock = PTHREAD_MUTEX_INITIALIZER};
+static Communicator *world;
+static Known *known;
+static int next_id;
+
+static void name_members(MPI_Group group, int size, int *within, int *place) {
+    int *ranks = malloc(2 * size * sizeof *ranks), *found = ranks + size, missing = size;
+    for (int rank = 0; rank < size; rank++)
+        ranks[rank] = rank, within[rank] = UNKNOWN_GROUP, place[rank] = 0;
+    for (Known *k = known; k && missing; k = k->next) {
+        PMPI_Group_translate_ranks(group, size, ranks, k->group, found);
+        for (int rank = 0; rank < size; rank++)
+            if (within[rank] == UNKNOWN_GROUP && found[rank] != MPI_UNDEFINED)
+                within[rank] = k->id, place[rank] = found[rank], missing--;
+    }
+    free(ranks);
+}
+
+/* Writes runs of [known group, first, count, stride], and frees the group. */
+static void define_members(const char *key, MPI_Group group) {
+    int size;
+    PMPI_Group_size(group, &size);
+    int *within = malloc(2 * size * sizeof *within), *place = within + size;
+    name_members(group, size, within, place);
+    PMPI_Group_free(&group);
+    define_more(",\"%s\":[", key);
+    for (int first = 0, end; first < size; first = end) {
+        int stride = first + 1 < size ? place[first + 1] - place[first] : 0;
+        for (end = first + 1; end < size; end++)
+            if (within[end] != within[first] || place[end] - place[end - 1] != stride) break;
+        define_more("%s[%d,%d,%d,%d]", first ? "," : "", within[first], place[first], end - first,
+                    stride);
+    }
+    define_more("]");
+    free(within);
+}
+
+void forget_communicator(MPI_Comm comm) {
+    if (comm == MPI_COMM_WORLD) return;
+    table_lock(&table);
+    Communicator *c = (Communicator *)table_remove(&table, table_find(&table, (uintptr_t)comm));
+    table_unlock(&table);
+    if (c) free(c->neighbours);
+    free(c);
+}
+
+static Communicator *add(MPI_Comm comm, Communicator like) {
+    Communicator *c = malloc(sizeof *c);
+    *c = like;
+    c->neighbours = NULL;
+    c->entry.handle = (uintptr_t)comm;
+    c->id = __atomic_fetch_add(&next_id, 1, __ATOMIC_RELAXED);
+    if (c->id > MAX_ID) recording_stop(EOVERFLOW);
+    forget_communicator(comm);
+    table_lock(&table);
+    table_add(&table, &c->entry);
+    table_unlock(&table);
+    return c;
+}
+
+/* Leaves the definition open for the caller to add to and end. */
+static Communicator *describe(MPI_Comm comm, int parent, int tag) {
+    Communicator facts = {0};
+    MPI_Group group;
+    int inter;
+    PMPI_Comm_rank(comm, &facts.rank);
+    PMPI_Comm_size(comm, &facts.size);
+    PMPI_Comm_test_inter(comm, &inter);
+    facts.peers = facts.size;
+    if ((facts.inter = inter)) PMPI_Comm_remote_size(comm, &facts.peers);
+    Communicator *c = add(comm, facts);
+    define_begin();
+    define_more("\"is\":\"communicator\",\"id\":%d,\"parent\":%d,\"tag\":%d", c->id, parent, tag);
+    PMPI_Comm_group(comm, &group);
+    define_members("members", group);
+    if (inter) {
+        PMPI_Comm_remote_group(comm, &group);
+        define_members("remote", group);
+    }
+    return c;
+}
+
+static void learn_group(int id, MPI_Group group) {
+    Known **last = &known, *k = malloc(sizeof *k);
+    *k = (Known){id, group, NULL};
+    while (*last) last = &(*last)->next;
+    *last = k;
+}
+
+void communicators_start(void) {
+    MPI_Group group;
+    PMPI_Comm_group(MPI_COMM_WORLD, &group);
+    learn_group(0, group);
+    world = communicator(MPI_COMM_WORLD);
+}
+
+Communicator *communicator(MPI_Comm comm) {
+    if (comm == MPI_COMM_WORLD && world) return world;
+    table_lock(&table);
+    Communicator *c = (Communicator *)*table_find(&table, (uintptr_t)comm);
+    table_unlock(&table);
+    if (c) return c;
+    c = describe(comm, NO_PARENT, -1);
+    define_end();
+    return c;
+}
+
+/* Every member of the parent took part, though some may have got no communicator. */
+void made_from(Stream *s, MPI_Comm parent, MPI_Comm made) {
+    symmetric(s, 0, SETUP, parent, 0);
+    if (made == MPI_COMM_NULL) return;
+    describe(made, communicator(parent)->id, -1);
+    define_end();
+}
+
+/* Only the new communicator's members took part. */
+void made_among(Stream *s, MPI_Comm parent, MPI_Comm made, int tag) {
+    if (made == MPI_COMM_NULL) return;
+    describe(made, parent == MPI_COMM_NULL ? NO_PARENT : communicator(parent)->id, tag);
+    define_end();
+    symmetric(s, 0, SETUP, made, 0);
+}
+
+/* A non-blocking duplicate may not be asked anything yet. */
+void made_copy(Stream *s, MPI_Comm parent, MPI_Comm made) {
+    const Communicator *original = communicator(parent), *copy = add(made, *original);
+    DEFINE("\"is\":\"communicator\",\"id\":%d,\"parent\":%d,\"tag\":-1", copy->id, original->id);
+    symmetric(s, PENDING, SETUP, parent, 0);
+}
+
+/* An intercommunicator to another job, whose two sides know the same token. */
+void made_link(Stream *s, MPI_Comm made, Word token, int side) {
+    if (made == MPI_COMM_NULL) return;
+    MPI_Group remote;
+    PMPI_Comm_remote_group(made, &remote);
+    Communicator *c = describe(made, NO_PARENT, -1);
+    define_more(",\"link\":\"%lx\",\"side\":%d", token, side);
+    learn_group(c->id, remote);
+    define_end();
+    symmetric(s, 0, SETUP, made, 0);
+}

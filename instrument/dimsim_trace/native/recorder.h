@@ -1,0 +1,278 @@
+/* What the parts of the recorder share. docs/recording-format.md describes what they write. */
+#ifndef RECORDER_H
+#define RECORDER_H
+#define _GNU_SOURCE
+#include <errno.h>
+#include <mpi.h>
+#include <pthread.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#define EXPORT __attribute__((visibility("default")))
+#define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
+#define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+#define LENGTH(array) (sizeof(array) / sizeof *(array))
+#pragma GCC visibility push(hidden)
+
+/* ---- Records ---- */
+
+typedef uint64_t Word;
+
+enum Kind {
+    CALL = 1, SEND, RECEIVE, PROBE, COLLECTIVE, PEER_BYTES, DONE, CANCELLED, CLAIM,
+    ENTER, LEAVE, REGION_ENTER, REGION_LEAVE, EVENT, READING, PAUSE
+};
+enum Flag {
+    SYNCHRONOUS = 1, BUFFERED = 2, WILDCARD = 4, NEIGHBOURHOOD = 8,
+    PENDING = 16, /* a later call completes it */
+    JOINED = 32,  /* of the same request as the record before */
+    MATCHED = 64, /* found by a matched probe; a later call claims it */
+    PARTITIONED = 128
+};
+enum Operation {
+    BARRIER, BCAST, GATHER, GATHERV, SCATTER, SCATTERV, ALLGATHER, ALLGATHERV, ALLTOALL, ALLTOALLV,
+    REDUCE, ALLREDUCE, REDUCE_SCATTER, REDUCE_SCATTER_BLOCK, SCAN, ALLTOALLW, EXSCAN, SETUP
+};
+enum Activity {
+    WORK, OPENMP_WORK, FLUSH, IMPORT, GARBAGE_COLLECTION, PICKLING, PYTHON_START, PYTHON_EXIT,
+    OPENMP_FORK_JOIN, OPENMP_WAIT
+};
+enum { NO_PEER = 0xffffff, OWN_RANK = 0xfffffe, ANY_TAG = 0x7fffffff };
+enum { MAX_COUNTERS = 8, MAX_SETS = 16, MAX_DEPTH = 64 };
+#define NO_REFERENCE UINT64_MAX
+
+static inline Word head(enum Kind kind, Word payload) {
+    return 1ULL << 63 | (Word)kind << 56 | payload;
+}
+
+/* ---- A thread's stream ---- */
+
+typedef struct { Word flushed, used, stopped_by, words[]; } Tail;
+typedef struct { void *items; size_t bytes; } Scratch;
+typedef struct { int set; Word values[MAX_COUNTERS]; } Reading;
+typedef struct { struct Site *slots; size_t mask, used; } Sites;
+
+typedef struct Stream {
+    Word *cursor, *limit;
+    Tail *tail;
+    Word begin, wall_begin; /* of the call in progress */
+    bool recording;         /* that call began outside a pause */
+    bool has_details, has_wildcard;
+    Word reference; /* the first record of the request being described */
+    Word *poll, *poll_readings, *after_poll, poll_wall_end, idle_wall, idle_cpu;
+    Sites sites;
+
+    bool capturing; /* a persistent request's records are kept for each start */
+    size_t captured_words;
+    Scratch captured, handles, statuses;
+
+    int thread, file, region_depth;
+    bool attached, in_use, discarding, collecting;
+    Word regions_recorded; /* a bit for each open region */
+    Word cpu_offset;
+    pthread_mutex_t flushing;
+    struct Stream *next;
+
+    int counter_files[MAX_SETS][MAX_COUNTERS], set;
+    Word set_since;
+    Reading at_begin;
+    enum { NO_SAMPLER, PERF_SAMPLER, TIMER_SAMPLER } sampler;
+    timer_t timer;
+    int sample_file;
+    unsigned random;
+} Stream;
+
+typedef struct {
+    bool enabled, started, stopped, paused, cpu_clock, use_tsc, threaded, python;
+    int depth, counter_sets;
+    Word first_tick, sample_ns;
+    double ticks_per_ns;
+    const char *folder;
+    char name[48]; /* JOB-RANK */
+} Process;
+
+extern Process process;
+extern THREAD_LOCAL Stream *own_stream;
+extern THREAD_LOCAL volatile bool busy; /* in the recorder or MPI: nested calls pass through */
+
+/* clock.c */
+Word nanoseconds(clockid_t clock);
+void clock_choose(void);
+void clock_anchor(void);
+void clock_find_hosts(const char *host);
+void clock_compare_hosts(void);
+
+static inline Word wall_ticks(void) {
+#ifdef __x86_64__
+    if (process.use_tsc) return __builtin_ia32_rdtsc();
+#endif
+    return nanoseconds(CLOCK_MONOTONIC);
+}
+
+static inline Word stream_time(const Stream *s, Word wall) {
+    return process.cpu_clock ? nanoseconds(CLOCK_THREAD_CPUTIME_ID) + s->cpu_offset : wall;
+}
+
+static inline Word now(const Stream *s) { return stream_time(s, wall_ticks()); }
+
+/* files.c */
+void recording_stop(int error);
+bool file_append(int *file, const void *data, size_t bytes);
+int file_create(const char *suffix, int earlier);
+bool file_may_grow_to(size_t bytes);
+void definitions_open(void);
+void define_begin(void);
+void define_more(const char *format, ...) __attribute__((format(printf, 1, 2)));
+void define_text(const char *key, const char *text);
+void define_end(void);
+#define DEFINE(...) (define_begin(), define_more(__VA_ARGS__), define_end())
+
+/* stream.c */
+Stream *stream_open(bool working);
+void stream_attach(Stream *s);
+void stream_flush(Stream *s);
+void stream_commit(Stream *s, Word time);
+void streams_close(void);
+void *scratch(Scratch *space, size_t bytes);
+void put_mark(Stream *s, enum Kind kind, Word payload, Word time);
+Stream *recorder_enter(void);
+bool activity_enter(enum Activity activity, uint32_t site);
+void activity_leave(void);
+
+static inline Word *reserve(Stream *s, size_t words) {
+    if (UNLIKELY(s->cursor + words > s->limit)) stream_flush(s);
+    s->cursor += words;
+    return s->cursor - words;
+}
+
+/* Where the next record will lie: its thread, and its place in that thread's file. */
+static inline Word next_reference(const Stream *s) {
+    return (Word)s->thread << 40 | (s->tail->flushed + (s->cursor - s->tail->words));
+}
+
+/* calls.c */
+typedef struct { void *address, *frame; } Caller;
+#define CALLER ((Caller){__builtin_return_address(0), __builtin_frame_address(0)})
+extern const char *const function_names[];
+extern void *real_functions[];
+void *find_real(int function);
+Stream *call_begin(void);
+void call_end(Stream *s, int function, Caller caller);
+void poll_end(Stream *s, int function, Caller caller, bool found);
+bool took_effect(int error);
+static inline void call_left(Stream **s) { if (*s) busy = false; }
+
+/* process.c */
+void process_setup(void);
+Stream *init_begin(void);
+void init_done(Stream *s);
+void finalize_begin(void);
+
+/* table.c: MPI handles to what is known of them */
+typedef struct Entry { uintptr_t handle; struct Entry *next; } Entry;
+typedef struct { Entry **buckets; size_t mask, used; pthread_mutex_t lock; } Table;
+Entry **table_find(Table *table, uintptr_t handle);
+void table_add(Table *table, Entry *entry);
+Entry *table_remove(Table *table, Entry **place);
+static inline void table_lock(Table *t) { if (process.threaded) pthread_mutex_lock(&t->lock); }
+static inline void table_unlock(Table *t) { if (process.threaded) pthread_mutex_unlock(&t->lock); }
+
+/* communicators.c */
+typedef struct {
+    Entry entry;
+    int id, rank, size, peers; /* peers: the size of the remote group, if there is one */
+    bool inter, cartesian;
+    int sources, destinations, *neighbours; /* sources first; found on first use */
+} Communicator;
+void communicators_start(void);
+Communicator *communicator(MPI_Comm comm);
+void made_from(Stream *s, MPI_Comm parent, MPI_Comm made);
+void made_among(Stream *s, MPI_Comm parent, MPI_Comm made, int tag);
+void made_copy(Stream *s, MPI_Comm parent, MPI_Comm made);
+void made_link(Stream *s, MPI_Comm made, Word token, int side);
+void forget_communicator(MPI_Comm comm);
+
+/* spawn.c */
+typedef struct { Word token; int count; char **commands, ***arguments; } Spawn;
+void spawn_remember_environment(void);
+Spawn spawn_prepare(int count, char **commands, char ***arguments, int root, MPI_Comm comm);
+void spawn_done(Stream *s, Spawn *spawn, int error, int root, MPI_Comm comm, MPI_Comm *made);
+void connected(Stream *s, const char *port, int root, MPI_Comm comm, MPI_Comm made, int side);
+
+/* messages.c */
+Word size_of(MPI_Count count, MPI_Datatype type);
+Word *detail(Stream *s, size_t words);
+Word operation_head(Stream *s, enum Kind kind, int flags, const Communicator *c, int peer);
+void put_message(Stream *s, enum Kind kind, int flags, const Communicator *c, int peer, int tag,
+                 Word bytes);
+void sent(Stream *s, int flags, MPI_Comm comm, int peer, int tag, Word bytes);
+void received(Stream *s, int flags, MPI_Comm comm, int peer, int tag, Word bytes,
+              const MPI_Status *status);
+void probed(Stream *s, MPI_Comm comm, int peer, const MPI_Status *status);
+
+/* requests.c */
+void request_begin(Stream *s, bool persistent);
+void request_made(Stream *s, MPI_Request *request);
+void requests_started(Stream *s, int count, MPI_Request *requests);
+void request_cancelling(MPI_Request handle);
+void request_freeing(Stream *s, MPI_Request *request);
+void request_seen_complete(Stream *s, MPI_Request handle, const MPI_Status *status);
+void requests_remember(Stream *s, int count, const MPI_Request *requests);
+MPI_Status *statuses_for(Stream *s, int count, MPI_Status *statuses);
+void completed(Stream *s, int count, const int *indices, MPI_Request *requests,
+               const MPI_Status *statuses, int error);
+void message_matched(Stream *s, MPI_Comm comm, int peer, MPI_Message *message,
+                     const MPI_Status *status);
+void message_claimed(Stream *s, MPI_Message handle, MPI_Message *place, MPI_Request *request);
+
+/* collectives.c: one side's blocks, as a count or counts and a type or types */
+typedef struct {
+    MPI_Count count;
+    const void *counts;
+    size_t width;
+    MPI_Datatype type;
+    const MPI_Datatype *types;
+} Blocks;
+#define SAME(n, t) ((Blocks){.count = n, .type = t})
+#define EACH(n, t) ((Blocks){.counts = n, .width = sizeof *(n), .type = t})
+#define TYPED(n, t) ((Blocks){.counts = n, .width = sizeof *(n), .types = t})
+void symmetric(Stream *s, int flags, enum Operation operation, MPI_Comm comm, Word bytes);
+void broadcast(Stream *s, int flags, enum Operation operation, MPI_Comm comm, int root,
+               Blocks block);
+void gathered(Stream *s, int flags, enum Operation operation, MPI_Comm comm, int root,
+              const void *own_buffer, Blocks own, Blocks all);
+void all_gathered(Stream *s, int flags, enum Operation operation, MPI_Comm comm,
+                  const void *own_buffer, Blocks own, Blocks all);
+void exchanged(Stream *s, int flags, enum Operation operation, MPI_Comm comm,
+               const void *out_buffer, Blocks out, Blocks in);
+void reduce_scattered(Stream *s, int flags, enum Operation operation, MPI_Comm comm, Blocks all);
+void with_neighbours(Stream *s, int flags, MPI_Comm comm, Blocks out, Blocks in);
+
+/* sites.c and python.c */
+typedef struct { void *frame, *code, *instruction, *file, *function; } PythonFrame;
+uint32_t site_of_call(Stream *s, Caller caller);
+uint32_t site_of_function(Stream *s, void *function);
+uint32_t site_of_sample(Stream *s, void *interrupted);
+bool python_innermost(PythonFrame *frame, bool careful);
+bool python_outward(PythonFrame *frame, bool careful);
+int python_describe(const PythonFrame *frame, char *function, char *file, size_t room);
+
+/* counters.c and sampling.c */
+struct perf_event_attr;
+int perf_open(struct perf_event_attr *event, int leader);
+void counters_configure(void);
+void counters_open(Stream *s);
+void counters_close(Stream *s);
+void counters_read(Stream *s, Reading *reading);
+void counters_rotate(Stream *s);
+void put_reading(Stream *s, const Reading *reading, Word time, uint32_t site);
+void sampling_start(Stream *s);
+void sampling_stop(Stream *s);
+
+#pragma GCC visibility pop
+#endif

@@ -1,0 +1,124 @@
+"""Finds the MPI program in a command line, and asks which library it loads."""
+
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from dimsim_trace.errors import CannotRecordError
+
+LIBRARY_NAME = re.compile(r"lib(mpi|mpich|mpi_abi|mpi_(cray|gnu|intel)\w*)(-\w+)?\.so[.\d]*")
+LAUNCHER_NAME = re.compile(r"(mpirun|mpiexec|orterun|prterun|srun|aprun|jsrun)(\.\w+)?")
+_PYTHON_NAME = re.compile(r"(python|pypy)[\d.]*t?")
+_SCRIPT_BYTES = 65536
+_ASK_MPI4PY = """
+import mpi4py
+mpi4py.rc.initialize = mpi4py.rc.finalize = False
+from mpi4py import MPI
+print(open("/proc/self/maps").read())
+"""
+
+
+class Program(NamedTuple):
+    position: int  # in the command
+    library: Path
+
+
+def find_program(command: Sequence[str]) -> Program:
+    """The first word that is an MPI program; `env`, `numactl` or a launcher may come before it."""
+    if shutil.which(command[0]) is None:
+        raise CannotRecordError(_why_not_runnable(command[0]))
+    for position, word in enumerate(command):
+        library = _library_of(word, _with_assignments(command[:position]))
+        if library is not None:
+            return Program(position, library)
+    raise CannotRecordError(
+        f"{command[0]} loads no shared MPI library. If it is linked statically, link it "
+        "dynamically; if it starts or loads the MPI program later, name that program's mpicc or "
+        "MPI library with --mpi"
+    )
+
+
+def _why_not_runnable(word: str) -> str:
+    if not Path(word).is_file():
+        return f"{word}: no such program"
+    if word.endswith(".py"):
+        return f"{word} is a script: write `python {word}`"
+    if os.access(word, os.X_OK):
+        return f"{word} is not on PATH: write ./{word}"
+    return f"{word} is not executable"
+
+
+def _with_assignments(words: Sequence[str]) -> dict[str, str]:
+    """The environment after `env NAME=VALUE`, which may choose the library."""
+    assignments = (word.split("=", 1) for word in words if re.match(r"[A-Za-z_]\w*=", word))
+    return dict(os.environ) | {name: value for name, value in assignments}  # noqa: C416
+
+
+def _library_of(word: str, environment: dict[str, str], nested: bool = False) -> Path | None:
+    path = shutil.which(word, path=environment.get("PATH"))
+    if path is None and not nested and Path(word).suffix == ".sh" and Path(word).is_file():
+        path = word
+    if path is None or LAUNCHER_NAME.fullmatch(Path(path).name):
+        return None
+    if _PYTHON_NAME.fullmatch(Path(path).name):
+        return _library_of_python(path, environment)
+    try:
+        with Path(path).open("rb") as file:
+            start = file.read(_SCRIPT_BYTES)
+    except OSError:
+        return None
+    if start.startswith(b"\x7fELF"):
+        return _library_of_binary(path, environment)
+    return None if nested else _library_of_script(os.fsdecode(start), environment)
+
+
+def _library_of_script(text: str, environment: dict[str, str]) -> Path | None:
+    """That of its interpreter, or of the first MPI program that it names outright."""
+    first, _, rest = text.partition("\n")
+    words = re.findall(r"[\w./+-]+", first + "\n" + re.sub(r"(?m)#.*", "", rest))
+    for index, word in enumerate(dict.fromkeys(words)):
+        assigned = re.findall(r"\bMPI4PY_\w+=[\w./+-]+", text) if index else []
+        if library := _library_of(word, environment | dict(a.split("=") for a in assigned), True):
+            return library
+    return None
+
+
+def _first_mpi_library(paths: Sequence[str]) -> Path | None:
+    return next((Path(p).resolve() for p in paths if LIBRARY_NAME.fullmatch(Path(p).name)), None)
+
+
+def _run(command: Sequence[str], environment: dict[str, str]) -> tuple[int, str, str]:
+    try:
+        done = subprocess.run(
+            command, env=environment, capture_output=True, stdin=subprocess.DEVNULL
+        )
+    except OSError as error:
+        raise CannotRecordError(f"cannot run {command[0]}: {error.strerror}") from None
+    return done.returncode, os.fsdecode(done.stdout), os.fsdecode(done.stderr)
+
+
+def _library_of_binary(path: str, environment: dict[str, str]) -> Path | None:
+    _, listing, _ = _run(["ldd", path], environment | {"LC_ALL": "C"})
+    for missing in re.findall(r"(\S+) => not found", listing):
+        if LIBRARY_NAME.fullmatch(missing):
+            raise CannotRecordError(
+                f"{path} needs {missing}, which is not found; load its MPI's module, or add its "
+                "folder to LD_LIBRARY_PATH"
+            )
+    return _first_mpi_library(re.findall(r"=> (.+) \(0x", listing))
+
+
+def _library_of_python(path: str, environment: dict[str, str]) -> Path | None:
+    code, maps, errors = _run([path, "-c", _ASK_MPI4PY], environment)
+    if code:
+        cause = re.findall(r"(?m)^\w*Error.*", errors) or [f"exit code {code}"]
+        raise CannotRecordError(
+            f"{path} cannot load mpi4py ({cause[-1]}); install it there (pip install mpi4py, and "
+            "mpich too if the system has no MPI), or, if the program reaches MPI some other way, "
+            "name its mpicc or MPI library with --mpi"
+        )
+    return _first_mpi_library(re.findall(r"(?m) (/.+)$", maps))

@@ -1,0 +1,89 @@
+"""Generates the C wrappers from the table of calls and a library's own prototypes."""
+
+import re
+from collections.abc import Iterator
+
+from dimsim_trace.calls import CALLS, TIMED_ONLY, Call
+
+_PROTOTYPE = re.compile(r"\bint\s+PMPI_(\w+)\s*\(([^()]*)\)")
+_PARAMETER = re.compile(r"(.*?)(\w+)\s*((?:\[\w*\]\s*)*)", re.DOTALL)
+_BY_NAME = {call.name: call for call in CALLS}
+
+# PMPI_Xxx is taken over too, since Fortran bindings call it directly. A call that one wrapper has
+# begun passes through all others, so each is recorded once.
+_WRAPPER = """
+EXPORT int MPI_{name}({declarations}) {{
+    enum {{ function = {number}, flags = {call.flags} }};
+    __typeof__(&MPI_{name}) real = real_functions[function] ?: find_real(function);
+    Stream *s __attribute__((cleanup(call_left))) = {call.begin};
+    if (!s) return real({arguments});
+    {call.before}
+    int error = real({arguments});
+    if (!error || took_effect(error)) {{ {call.success} }}
+    {call.after}
+    {end};
+    return error;
+}}
+EXPORT int PMPI_{name}({declarations}) __attribute__((alias("MPI_{name}")));
+"""
+
+
+def generate(header: str, library: bytes) -> tuple[str, list[str]]:
+    """The C source and the functions' names by number, given mpi.h after the preprocessor.
+
+    Only what the library has is wrapped: mpi4py takes a symbol's presence for support.
+    """
+    exported = set(re.findall(rb"\0PMPI_(\w+)(?=\0)", library))
+    prototypes = {
+        name: parameters
+        for name, parameters in _PROTOTYPE.findall(header)
+        if name.encode() in exported and _call_for(name)
+    }
+    names = [f"MPI_{name}" for name in prototypes]
+    parts = [
+        '#include "recorder.h"',
+        "const char *const function_names[] = {" + ", ".join(f'"{n}"' for n in names) + "};",
+        f"void *real_functions[{len(names)}];",
+        *(_wrapper(number, *prototype) for number, prototype in enumerate(prototypes.items())),
+    ]
+    return "\n".join(parts), [name.removesuffix("_c") for name in names]
+
+
+def _call_for(name: str) -> Call | None:
+    name = name.removesuffix("_c")
+    if name in _BY_NAME:
+        return _BY_NAME[name]
+    return Call(name) if re.fullmatch(TIMED_ONLY, name, re.IGNORECASE) else None
+
+
+def _renamed(parameters: str, call: Call) -> Iterator[tuple[str, str]]:
+    """Each parameter's declaration and name, with the table's name in place of the header's."""
+    declared = [] if parameters.strip() == "void" else parameters.split(",")
+    names = call.parameters.split() or ["_"] * len(declared)
+    for position, (text, name) in enumerate(zip(declared, names, strict=True)):
+        name = f"argument_{position}" if name == "_" else name
+        yield _declare(text, name), name
+
+
+def _declare(text: str, name: str) -> str:
+    parts = _PARAMETER.fullmatch(text.strip())
+    if parts is None or not parts[1].replace("const", "").strip():  # a type without a name
+        return f"{text} {name}"
+    return f"{parts[1]}{name}{parts[3]}"
+
+
+def _wrapper(number: int, name: str, parameters: str) -> str:
+    call = _call_for(name)
+    assert call is not None
+    renamed = list(_renamed(parameters, call))
+    end = "call_end(s, function, CALLER)"
+    if call.found:
+        end = f"poll_end(s, function, CALLER, error || {call.found})"
+    return _WRAPPER.format(
+        name=name,
+        number=number,
+        call=call,
+        declarations=", ".join(declaration for declaration, _ in renamed) or "void",
+        arguments=", ".join(argument for _, argument in renamed),
+        end=end,
+    )
