@@ -129,7 +129,8 @@ def _by_call(trace: Trace) -> Activities:
 
 def _by_site(trace: Trace) -> Activities:
     sites = [trace.site_label(site) for site in range(len(trace.sites))]
-    computations = [COMPUTATION, *(f"{COMPUTATION} up to {site}" for site in sites)]
+    unplaced = f"{COMPUTATION}, site unknown" if sites else COMPUTATION
+    computations = [unplaced, *(f"{COMPUTATION} up to {site}" for site in sites)]
     places = ["", *(f" at {site}" for site in sites)]
     key = trace.calls.function.astype(np.int64) * len(places) + trace.calls.site + 1
     used, call = np.unique(key, return_inverse=True)

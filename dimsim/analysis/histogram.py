@@ -19,6 +19,7 @@ MAX_BINS = 10_000
 MAX_CELLS = 50_000_000
 _TAIL = 0.002  # of the time, at either end
 _MARGIN = 0.02
+_WORTH_A_WARNING = 0.0005  # of the time
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +68,7 @@ class Histogram(Tabular):
             "edges": self.edges.tolist(),
             "count": self.count.tolist(),
             "time_s": self.time_s.tolist(),
+            "bursts_left_out": int(np.count_nonzero(self.bin_of == NONE)),
             "colour_by": self.colour_by and self.colour_by.name,
             "colour": None if self.colour is None else self.colour.tolist(),
             "warnings": list(self.warnings),
@@ -163,5 +165,5 @@ def _left_out(metric: Metric, inside: Column, duration: Column) -> list[str]:
         f"{np.count_nonzero(left):,} bursts {cause} and are left out; they take "
         f"{100 * duration[left].sum() / duration.sum():.1f} % of the useful time"
         for left, cause in causes
-        if duration[left].any()
+        if duration[left].sum() > _WORTH_A_WARNING * duration.sum()
     ]

@@ -63,7 +63,17 @@ def efficiency_per_iteration(trace: Trace | StrPath, region: str | None = None) 
             "no iterations were found: nothing repeats steadily through the run; "
             "name a region that starts each one, or choose a --window"
         )
+    elif region is None and not _steady(np.diff(boundaries)):
+        trace = trace.with_warnings(
+            "the stretches that repeat differ widely in length, so they may not be the iterations "
+            "of one main loop; name a region that starts each one, or choose a --window"
+        )
     return _progress(trace, "iteration", boundaries)
+
+
+def _steady(length: Column) -> bool:
+    usual = np.abs(np.log(length / np.median(length))) < np.log(2)
+    return bool(length[usual].sum() > length.sum() / 2)
 
 
 def _progress(trace: Trace, step: str, boundaries: Column) -> Progress:

@@ -30,6 +30,10 @@ class Selection(Tabular):
     def time_s(self) -> float:
         return float(self.intervals.duration.sum()) / 1e9
 
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return self.trace.warnings
+
     def columns(self) -> dict[str, Column]:
         rows = self.intervals
         return {
@@ -51,5 +55,5 @@ class Selection(Tabular):
             "count": len(self),
             "time_s": self.time_s,
             "longest": self.longest(),
-            "warnings": list(self.trace.warnings),
+            "warnings": list(self.warnings),
         }

@@ -35,14 +35,9 @@ def emit_selection(
     selection: "Selection", csv: Path | None, plot: Path | None, as_json: bool
 ) -> None:
     """With a selection, --csv lists its intervals and --plot marks them on the timeline."""
-    from dimsim.report.profiles import print_selection
+    from dimsim.report.profiles import print_selection, selection_figure
 
-    def draw() -> "Figure":
-        from dimsim.report.timeline import timeline
-
-        return timeline(selection.trace, highlight=selection)
-
-    save_plot(plot, draw)
+    save_plot(plot, lambda: selection_figure(selection))
     if csv is not None:
         selection.to_csv(csv)
     emit(selection.to_dict(), as_json, lambda: print_selection(selection))

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 _SHADES = " ·░▒▓█"
 _SHADE_FROM = (0, 0.02, 0.15, 0.4, 0.7)  # of the fullest cell's time
+_LEAST_LISTED = 0.005
 _MOST_ROWS_DRAWN = 400
 
 
@@ -48,9 +49,9 @@ def _mean_colour(result: Histogram, firsts: Column) -> Column:
 
 
 def histogram_table(result: Histogram) -> TextTable:
-    """A row per bin that holds something, over all ranks."""
+    """A row per bin that holds a noticeable part of the time, over all ranks."""
     count, time, edges = result.count.sum(axis=0), result.time_s.sum(axis=0), edge_texts(result)
-    used = np.flatnonzero(count)
+    used = np.flatnonzero((count > 0) & (time >= min(_LEAST_LISTED * time.sum(), time.max())))
     header = ["bin", "from", "to", "bursts", "time", "share", "ranks"]
     rows = [
         [
@@ -83,12 +84,15 @@ def print_histogram(result: Histogram, ranks: Ranks = None) -> None:
         print(f"{result.rows.names[row]:>{margin}} │{cells}│")
     numbers = "".join(f"{index:<{5 * width}}" for index in range(0, bins, 5))
     print(f"{'bin':>{margin}}  {numbers.rstrip()}\n")
-    print_table(*histogram_table(result), text_columns=())
+    header, listed = histogram_table(result)
+    print_table(header, listed, text_columns=())
+    if more := np.count_nonzero(result.count.any(axis=0)) - len(listed):
+        print(f"and {more} bins with under {percent(_LEAST_LISTED)} of the time each")
 
 
 def histogram_figure(result: Histogram) -> "Figure":
     """Above, all ranks together. A cell's colour is its time, or the third metric."""
-    from matplotlib.colors import PowerNorm
+    from matplotlib.colors import Colormap, Normalize, PowerNorm
     from matplotlib.ticker import PercentFormatter
 
     from dimsim.report.figures import COLOURS, new_figure
@@ -106,21 +110,25 @@ def histogram_figure(result: Histogram) -> "Figure":
     above.bar(np.arange(bins) + 0.5, time / (time.sum() or 1), 0.9, color=COLOURS[0])
     above.yaxis.set_major_formatter(PercentFormatter(1, 0))
     above.set_ylabel("of the time")
-    set_title(above, f"{run_name(result.trace)}: bursts by {result.metric.name}")
+    pale = "; paler cells hold less time" * (result.colour_by is not None)
+    set_title(above, f"{run_name(result.trace)}: bursts by {result.metric.name}{pale}")
 
     firsts = np.arange(0, rows, -(-rows // _MOST_ROWS_DRAWN))
     cell_time = np.add.reduceat(result.time_s, firsts) / np.diff(firsts, append=rows)[:, None]
     if result.colour_by is None:
-        cells, colours, label, unit = cell_time, AMOUNT, "time in the cell", "s"
-        scale = PowerNorm(0.6, 0, cell_time.max() or 1)
+        cells, label, unit, opacity = cell_time, "time in the cell", "s", None
+        colours: Colormap | str = AMOUNT
+        scale: Normalize = PowerNorm(0.6, 0, cell_time.max() or 1)
     else:
         cells, colours = _mean_colour(result, firsts), GRADIENT
         label, unit = result.colour_by.name, "s" * result.colour_by.is_time
         scale = colour_scale(result.colour_by.values, result.trace.bursts.duration)
+        opacity = np.clip(3 * np.sqrt(cell_time / (cell_time.max() or 1)), 0.15, 1)
     image = axes.imshow(
         np.ma.masked_where(np.add.reduceat(result.count, firsts) == 0, cells),
         colours,
         scale,
+        alpha=opacity,
         aspect="auto",
         extent=(0, bins, rows - 0.5, -0.5),
         interpolation="nearest",

@@ -9,12 +9,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from matplotlib.colors import LinearSegmentedColormap
 
 from dimsim.analysis.activities import COMPUTATION, GPU_COPY, GPU_KERNEL, OVERHEAD, Activities
 from dimsim.trace.table import Column
 
-GRADIENT = "viridis"  # for values
-AMOUNT = "viridis_r"  # for amounts: more is darker
+GRADIENT = "viridis"
+AMOUNT = LinearSegmentedColormap.from_list("amount", ["#D9EAF7", "#56A5DB", "#08519C", "#041B40"])
 REST = "#BBBBBB"
 _FIXED = {
     COMPUTATION: "#88C4EA",
@@ -23,13 +24,14 @@ _FIXED = {
     "Collective": "#882255",
     "One-sided, MPI-IO": "#F0E442",
     "Other MPI": "#CC79A7",
-    OVERHEAD: "#555555",
+    OVERHEAD: "#777777",
+    "Not created": "#E8E8E8",  # Paraver's name for a thread's late start
     GPU_KERNEL: "#009E73",
     GPU_COPY: "#332288",
 }
 _IN_TURN = (
-    *("#E69F00", "#0072B2", "#D55E00", "#882255", "#F0E442"),
-    *("#009E73", "#CC79A7", "#332288", "#999933", "#88C4EA"),
+    *("#E69F00", "#882255", "#009E73", "#D55E00", "#0072B2"),
+    *("#F0E442", "#CC79A7", "#332288", "#999933", "#88C4EA"),
 )
 
 

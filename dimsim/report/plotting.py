@@ -19,7 +19,8 @@ _TIME_UNITS = ((1.0, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns"))
 
 
 def run_name(trace: Trace) -> str:
-    name = Path(trace.source).name or "The run"
+    path = Path(trace.source)
+    name = (path.name == "traces.otf2" and path.parent.name) or path.name or "The run"
     return f"{name} (predicted)" if trace.timing == "predicted" else name
 
 

@@ -86,6 +86,7 @@ def profile_figure(profile: Profile) -> "Figure":
     from dimsim.report.plotting import label_text, run_name, set_title, time_axis
 
     time = np.nan_to_num(profile.time_s[:, :15])
+    time = time[:, : np.count_nonzero(time.sum(axis=0) >= 1e-3 * time.sum())]
     names = np.arange(time.shape[1])
     figure, axes = new_figure(size=(9, 1.3 + 0.32 * max(len(names), 2)))
     axes.barh(names, time.mean(axis=0), color=COLOURS[5], height=0.7, label="mean")
@@ -119,6 +120,12 @@ def selection_table(selection: Selection) -> TextTable:
 
 def selection_summary(selection: Selection) -> str:
     return f"{selection.description}: {len(selection):,} found, {seconds(selection.time_s)} in all"
+
+
+def selection_figure(selection: Selection) -> "Figure":
+    from dimsim.report.timeline import timeline
+
+    return timeline(selection.trace, highlight=selection)
 
 
 def print_selection(selection: Selection) -> None:

@@ -64,7 +64,7 @@ def progress_figure(result: Progress) -> "Figure":
 
     by_iteration = result.step == "iteration"
     figure, panels = new_figure(
-        1 + by_iteration, size=(10, 3.4 + 1.6 * by_iteration), sharex=True, squeeze=False
+        1 + by_iteration, size=(11.8, 3 + 1.6 * by_iteration), sharex=True, squeeze=False
     )
     axes, last = panels[0, 0], panels[-1, 0]
     group = -(-len(result) // _MOST_STEPS_DRAWN)

@@ -1,6 +1,7 @@
 """Timelines as matplotlib figures: a row per thread or GPU stream, time to the right."""
 
 from collections.abc import Sequence
+from difflib import get_close_matches
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -113,7 +114,7 @@ def stacked_timelines(
 
 
 def critical_stretches(trace: Trace) -> Intervals:
-    raise NotImplementedError
+    raise InputError("pending")
 
 
 def _panels(
@@ -139,7 +140,7 @@ def _painted(
     figure: Figure, traces: Sequence[Trace], canvases: Sequence[Canvas], by: str
 ) -> tuple[list[Column], str]:
     """An image per trace and what the colours mean; adds the legend or the colour bar."""
-    if by.casefold() in GROUPINGS:
+    if get_close_matches(by.casefold(), GROUPINGS, cutoff=0.8):  # a slip gets their suggestion
         runs = [activities(trace, by) for trace in traces]
         palette = Palette.of(runs)
         _add_legend(figure, palette.legend())

@@ -51,7 +51,7 @@ def command(
     from dimsim.analysis.profile import profile
     from dimsim.analysis.progress import efficiency_over_time, efficiency_per_iteration
     from dimsim.analysis.rows import locations_of
-    from dimsim.cli.ranges import parse_ranks
+    from dimsim.files.ranges import parse_ranks
     from dimsim.report import communication, profiles, progress
 
     if by not in GROUPINGS and (select is not None or ranks is not None or threads):

@@ -38,7 +38,7 @@ def command(
       dimsim timeline run --by call --zoom 1s..1.05s --messages --critical-path -o step.svg
       dimsim timeline run --by ipc -m infiniband-hdr
     """
-    from dimsim.cli.ranges import parse_ranks, parse_times
+    from dimsim.files.ranges import parse_ranks, parse_times
     from dimsim.report.terminal import printable
     from dimsim.report.timeline import timeline
 

@@ -1,0 +1,74 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from dimsim.cli import options, views
+from dimsim.cli.output import emit
+from dimsim.errors import InputError
+
+
+def command(
+    trace: options.TraceArgument,
+    history: Annotated[
+        Path, typer.Option(metavar="FILE", help="The history; it is created if need be.")
+    ] = Path("dimsim-history.jsonl"),
+    threshold: Annotated[
+        str, typer.Option(metavar="PERCENT", help="Smaller changes never count, as in 5% or 0.05.")
+    ] = "5%",
+    label: Annotated[str, typer.Option(metavar="TEXT", help="A name for this run.")] = "",
+    accept: Annotated[
+        bool, typer.Option("--accept", help="Pass, and start a new baseline with this run.")
+    ] = False,
+    record: Annotated[bool, typer.Option(help="Append this run to the history.")] = True,
+    window: options.WindowOption = "whole",
+    machine: options.OptionalMachine = None,
+    settings: options.SetOption = None,
+    csv: options.CsvOption = None,
+    plot: options.PlotOption = None,
+    as_json: options.JsonOption = False,
+) -> None:
+    """Append a run's times and efficiencies to a history, and exit 1 if it has regressed.
+
+    A regression is a change for the worse beyond both the threshold and the history's own noise.
+
+    \b
+    Example:
+      dimsim check run --history perf.jsonl --label "$(git describe --always)" --plot trend.png
+    """
+    from dimsim.report.monitoring import check_figure, print_check
+    from dimsim.study.check import check
+
+    if plot is not None:  # before the history changes, so that a second try is not a second run
+        from dimsim.report.figures import picture_format
+
+        picture_format(plot)
+    if any(path is not None and path.resolve() == history.resolve() for path in (csv, plot)):
+        raise InputError("this is the history; give the other output a name of its own", history)
+    result = check(
+        trace,
+        history,
+        options.optional_machine_from(machine, settings),
+        threshold=_fraction(threshold),
+        label=label,
+        window=window,
+        accept=accept,
+        record=record,
+    )
+    views.save_plot(plot, lambda: check_figure(result))
+    if csv is not None:
+        result.to_csv(csv)
+    emit(result.to_dict(), as_json, lambda: print_check(result))
+    raise typer.Exit(0 if result.passed else 1)
+
+
+def _fraction(text: str) -> float:
+    from dimsim.files.schema import number
+
+    digits = text.strip().removesuffix("%")
+    value = number(digits)
+    if digits != text.strip():
+        return value / 100
+    if value >= 1:
+        raise InputError(f"the threshold {text} is ambiguous: write {digits}% or {100 * value:g}%")
+    return value

@@ -1,0 +1,55 @@
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from dimsim.cli import options, views
+from dimsim.cli.output import emit
+from dimsim.errors import InputError
+
+
+def command(
+    traces: options.TracesArgument,
+    machines: Annotated[
+        list[str] | None,
+        typer.Option("--machine", "-m", metavar="MACHINE", help="Add a predicted run; repeatable."),
+    ] = None,
+    settings: options.SetOption = None,
+    ideal: Annotated[
+        bool | None,
+        typer.Option(help="Add the run on an ideal network; by default, for one trace."),
+    ] = None,
+    by: Annotated[
+        Literal["call", "state", "site", "region"],
+        typer.Option(case_sensitive=False, help="What the rows and the colours stand for."),
+    ] = "call",
+    plot: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", "--plot", metavar="FILE", help="Draw the timelines too."),
+    ] = None,
+    ranks: views.RanksOption = None,
+    zoom: views.ZoomOption = None,
+    window: options.WindowOption = "whole",
+    csv: options.CsvOption = None,
+    as_json: options.JsonOption = False,
+) -> None:
+    """Put real, ideal and predicted runs on one time scale, and tabulate their differences.
+
+    \b
+    Example:
+      dimsim compare run -m infiniband-hdr -o compare.png
+      dimsim compare before after --by region
+    """
+    from dimsim.files.ranges import parse_ranks, parse_times
+    from dimsim.report.comparison import comparison_figure, print_comparison
+    from dimsim.study.compare import compare
+
+    if settings and not machines:
+        raise InputError("--set changes a machine: name one with -m")
+    chosen, zoom_s = parse_ranks(ranks), parse_times(zoom)
+    targets = [options.machine_from(name, settings) for name in machines or ()]
+    result = compare(traces, targets, ideal=ideal, by=by, window=window)
+    views.save_plot(plot, lambda: comparison_figure(result, chosen, zoom_s))
+    if csv is not None:
+        result.to_csv(csv)
+    emit(result.to_dict(), as_json, lambda: print_comparison(result))

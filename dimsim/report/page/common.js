@@ -1,0 +1,108 @@
+// What the interactive views share. Users' text only ever goes in as text nodes.
+
+const INK = "#1b2430";
+const SOFT = "#5a6573";
+const FONT = "12px system-ui, sans-serif";
+const MARGIN = 74; // for row names, left of timelines and histograms
+const AXIS = 22;
+
+const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
+
+function element(name, properties = {}, ...children) {
+  const node = Object.assign(document.createElement(name), properties);
+  node.append(...children);
+  return node;
+}
+
+function chooser(label, names, onChange) {
+  const select = element("select", { ariaLabel: label }, ...names.map((name) => new Option(name)));
+  select.onchange = () => onChange(select.selectedIndex);
+  return element("label", {}, `${label} `, select);
+}
+
+function toggle(label, checked, onChange) {
+  const box = element("input", { type: "checkbox", checked });
+  box.onchange = () => onChange(box.checked);
+  return element("label", {}, box, ` ${label}`);
+}
+
+function scaled(value, units, digits) {
+  if (value === null || Number.isNaN(value)) return "n/a";
+  const [scale, unit] = units.find(([least]) => Math.abs(value) >= least) ?? units.at(-1);
+  return `${Number((value / scale).toPrecision(digits))}${unit}`;
+}
+
+const seconds = (value, digits = 4) =>
+  value === 0 ? "0 s" : scaled(value, [[1, " s"], [1e-3, " ms"], [1e-6, " µs"], [1e-9, " ns"]], digits);
+const bytes = (value) => scaled(value, [[1e12, " TB"], [1e9, " GB"], [1e6, " MB"], [1e3, " kB"], [1, " B"]], 4);
+const quantity = (value) => scaled(value, [[1e12, " T"], [1e9, " G"], [1e6, " M"], [1e3, " k"], [1, ""]], 3);
+const percent = (value) => (value === null ? "n/a" : `${(100 * value).toFixed(1)} %`);
+const counted = (value) => value.toLocaleString("en");
+
+function showTooltip(event, lines) {
+  const tooltip = document.getElementById("tooltip");
+  tooltip.hidden = !lines;
+  if (!lines) return;
+  tooltip.textContent = lines.join("\n");
+  const fitsRight = event.clientX + tooltip.offsetWidth + 30 < innerWidth;
+  tooltip.style.left = `${Math.max(0, event.clientX + (fitsRight ? 14 : -14 - tooltip.offsetWidth))}px`;
+  tooltip.style.top = `${Math.min(event.clientY + 16, innerHeight - tooltip.offsetHeight - 4)}px`;
+}
+
+// A cleared context that is drawn on in CSS pixels, at the screen's own resolution.
+function freshContext(canvas, height) {
+  canvas.style.height = `${height}px`;
+  canvas.width = Math.round(canvas.clientWidth * devicePixelRatio);
+  canvas.height = Math.round(height * devicePixelRatio);
+  const context = canvas.getContext("2d");
+  context.scale(devicePixelRatio, devicePixelRatio);
+  return Object.assign(context, { font: FONT, textBaseline: "middle" });
+}
+
+function label(context, text, x, y, textAlign) {
+  Object.assign(context, { fillStyle: SOFT, textAlign }).fillText(text, x, y);
+}
+
+function labelRows(context, names, top, rowHeight) {
+  const step = 2 ** Math.max(0, Math.ceil(Math.log2(12 / rowHeight)));
+  for (let row = 0; row < names.length; row += step) {
+    label(context, names[row], MARGIN - 8, top + Math.max(6, (row + 0.5) * rowHeight), "right");
+  }
+}
+
+const rowHeightFor = (rows, room) => clamp(Math.floor(room / rows), 2, 26);
+
+function rampLegend(colours, low, high) {
+  const ramp = element("i", { className: "ramp" });
+  ramp.style.background = `linear-gradient(to right, ${colours.join()})`;
+  return element("span", {}, low, ramp, high);
+}
+
+const shade = (colours, share) => colours[Math.round(clamp(share, 0, 1) * (colours.length - 1))];
+
+function onResize(node, draw) {
+  let width = node.clientWidth;
+  new ResizeObserver(() => width !== node.clientWidth && ((width = node.clientWidth), draw())).observe(node);
+}
+
+// Replaces each packed column in the data by a typed array. Its bytes are stored plane by plane.
+async function unpack(value) {
+  if (value === null || typeof value !== "object") return value;
+  if (typeof value.packed !== "string") {
+    for (const key of Object.keys(value)) {
+      if (typeof value[key] === "object") value[key] = await unpack(value[key]);
+    }
+    return value;
+  }
+  const Type = { uint16: Uint16Array, uint32: Uint32Array, float32: Float32Array, float64: Float64Array }[value.type];
+  const deflated = Uint8Array.from(atob(value.packed), (character) => character.charCodeAt(0));
+  const stream = new Blob([deflated]).stream().pipeThrough(new DecompressionStream("deflate"));
+  const planes = new Uint8Array(await new Response(stream).arrayBuffer());
+  const size = Type.BYTES_PER_ELEMENT;
+  const count = planes.length / size;
+  const joined = new Uint8Array(planes.length);
+  for (let plane = 0; plane < size; plane++) {
+    for (let index = 0; index < count; index++) joined[index * size + plane] = planes[plane * count + index];
+  }
+  return new Type(joined.buffer);
+}

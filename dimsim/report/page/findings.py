@@ -1,0 +1,127 @@
+"""The sections that judge the run: the verdict, what to fix, efficiency, other machines."""
+
+from matplotlib.ticker import PercentFormatter
+
+from dimsim.analysis.progress import efficiency_over_time, efficiency_per_iteration
+from dimsim.errors import InputError
+from dimsim.report.efficiency import FactorRow, column_titles, fact_rows, factor_rows
+from dimsim.report.figures import new_figure
+from dimsim.report.markup import Html, joined, note, picture, table, tag
+from dimsim.report.page.subject import Subject
+from dimsim.report.plotting import set_title
+from dimsim.report.progress import progress_figure, progress_summary
+from dimsim.report.terminal import number, percent, seconds
+from dimsim.study.efficiency import EfficiencyTable
+
+_GOOD, _FAIR = 0.8, 0.6
+_INTERVALS = 100
+_FEWEST_ITERATIONS_DRAWN = 8
+_MEANINGS = {
+    "Global efficiency": "parallel efficiency × computation scaling",
+    "Parallel efficiency": "the share of all threads' time that is useful computation",
+    "Load balance": "mean useful time over the longest",
+    "Communication": "the longest useful time over the run time",
+    "Serialisation (µLB)": "what is lost to waiting that an ideal network would not cure",
+    "Transfer": "the run time on an ideal network over the real one",
+    "MPI parallel efficiency": "main threads alone, with all time outside MPI counted as work",
+    "OpenMP parallel efficiency": "parallel efficiency over MPI's part of it",
+    "Computation scaling": "total useful time of the smallest run over this one's",
+}
+
+
+def verdict(subject: Subject) -> Html:
+    run = subject.efficiency.runs[-1]
+    figures = {
+        "run time" if subject.machine is None else "predicted run time": seconds(run.runtime_s),
+        "on an ideal network": seconds(run.ideal_runtime_s),
+        "parallel efficiency": percent(run.parallel_efficiency),
+    }
+    if len(subject.traces) > 1:
+        smallest = subject.efficiency.runs[0].ranks
+        figures["global efficiency"] = percent(run.global_efficiency)
+        figures[f"speed-up over {smallest:,} rank{'s' * (smallest > 1)}"] = number(run.speedup)
+    if run.ipc is not None:
+        figures["instructions per cycle"] = number(run.ipc)
+    boxes = (tag("div", tag("b", value), name) for name, value in figures.items())
+    return joined(
+        [
+            tag("p", subject.efficiency.verdict, class_="verdict"),
+            tag("div", *boxes, class_="figures"),
+        ]
+    )
+
+
+def advice(subject: Subject) -> Html:
+    raise InputError("pending")
+
+
+def what_if(subject: Subject) -> Html:
+    raise InputError("pending")
+
+
+def efficiency(subject: Subject) -> Html:
+    result = subject.efficiency
+    rows = factor_rows(result)
+    parts = [tag("div", *(cell for row in rows for cell in _tree_row(row)), class_="tree")]
+    if len(result.runs) > 1:
+        plot = tag("div", _scaling_picture(result))
+        parts += [tag("h3", "Scaling"), tag("div", factor_table(result), plot, class_="beside")]
+    if subject.run.timing != "bursts_only" and subject.run.runtime_ns:
+        over_time = progress_figure(efficiency_over_time(subject.run, _INTERVALS))
+        parts += [tag("h3", "Over time"), picture(over_time, "Efficiency over time")]
+        iterations = efficiency_per_iteration(subject.run)
+        own_warnings = iterations.warnings[len(subject.run.warnings) :]
+        parts += [note(f"{text[0].upper()}{text[1:]}.") for text in own_warnings]
+        parts += [tag("p", progress_summary(iterations))] * bool(len(iterations))
+        if len(iterations) >= _FEWEST_ITERATIONS_DRAWN:
+            parts.append(picture(progress_figure(iterations), "Efficiency per iteration"))
+    return joined(parts)
+
+
+def factor_table(result: EfficiencyTable) -> Html:
+    rows = [
+        ["    " * row.depth + row.label, *map(percent, row.values)] for row in factor_rows(result)
+    ]
+    return table(["Ranks", *column_titles(result)], [*rows, *fact_rows(result)])
+
+
+def _tree_row(row: FactorRow) -> list[Html]:
+    value = row.values[-1]
+    share = min(value or 0, 1)
+    grade = None if share >= _GOOD else "fair" if share >= _FAIR else "poor"
+    return [
+        tag(
+            "span",
+            "└ " * (row.depth > 0) + row.label,
+            style=f"margin-left:{max(0, 1.3 * row.depth - 1):.1f}em",
+        ),
+        tag("b", percent(value)),
+        tag("div", tag("div", class_=grade, style=f"width:{100 * share:.1f}%"), class_="bar"),
+        tag("span", _MEANINGS.get(row.label, ""), class_="note"),
+    ]
+
+
+def _scaling_picture(result: EfficiencyTable) -> Html:
+    figure, (above, below) = new_figure(2, size=(5.8, 5.3), sharex=True)
+    threads = [run.threads for run in result.runs]
+    above.plot(threads, [n / threads[0] for n in threads], "--", color="grey", label="linear")
+    above.plot(
+        threads, [run.speedup or float("nan") for run in result.runs], "o-", label="this program"
+    )
+    above.set_yscale("log", base=2)
+    above.yaxis.set_major_formatter("{x:g}")
+    above.legend(frameon=False)
+    keys = ("global_efficiency", "load_balance", "serialisation", "transfer", "computation_scaling")
+    for key, marker in zip(keys, "osD^v", strict=True):
+        values = [getattr(run, key) for run in result.runs]
+        below.plot(threads, values, marker=marker, label=key.replace("_", " "))
+    below.yaxis.set_major_formatter(PercentFormatter(1))
+    below.legend(frameon=False, fontsize=9)
+    hybrid = any(run.threads > run.ranks for run in result.runs)
+    for axes, title in ((above, "Speed-up"), (below, "Factors")):
+        axes.set_xscale("log", base=2)
+        axes.set_xticks(threads, map(str, threads))
+        axes.set_xlabel("threads" if hybrid else "ranks")
+        axes.label_outer()
+        set_title(axes, title)
+    return picture(figure, "Speed-up and efficiency factors against the size of the run")

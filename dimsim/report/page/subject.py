@@ -1,0 +1,75 @@
+"""What a report is about, with the results that several of its sections need."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Protocol, TypeVar
+
+from dimsim.analysis.rows import thread_locations
+from dimsim.errors import DimsimError, InputError
+from dimsim.machine import Machine
+from dimsim.study.efficiency import EfficiencyTable, efficiency
+from dimsim.study.simulate import simulate
+from dimsim.trace import Trace
+
+_STAND_IN_MACHINE = "nominal"
+
+
+class _HasWarnings(Protocol):
+    @property
+    def warnings(self) -> Iterable[str]: ...
+
+
+_Result = TypeVar("_Result", bound=_HasWarnings)
+
+
+@dataclass(eq=False)
+class Subject:
+    """Sections leave their scripts' data in `data`, and their warnings through `noting`."""
+
+    traces: list[Trace]  # from the fewest threads to the most
+    machine: Machine | None
+    run: Trace  # the largest, as predicted if there is a machine
+    weak: bool
+    data: dict[str, Any] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, traces: Sequence[Trace], machine: Machine | None, weak: bool) -> "Subject":
+        if not traces:
+            raise InputError("a report needs at least one trace")
+        ordered = sorted(traces, key=lambda trace: len(thread_locations(trace)))
+        run, warnings = ordered[-1], []
+        if machine is None and run.timing == "bursts_only":
+            machine = Machine.load(_STAND_IN_MACHINE)
+            warnings.append(
+                "this trace has no run time of its own, so the report is of a prediction on the "
+                f"preset {_STAND_IN_MACHINE!r}; choose the machine with -m"
+            )
+        if machine is not None:
+            try:
+                run = simulate(run, machine, predict_trace=True).trace
+            except InputError as error:
+                if not run.not_replayable:
+                    raise
+                machine = None
+                warnings = [f"the report is of the run as recorded, not of a prediction: {error}"]
+        return cls(ordered, machine, run, weak, warnings=[*warnings, *run.warnings])
+
+    @property
+    def trace(self) -> Trace:
+        """The largest run, as recorded."""
+        return self.traces[-1]
+
+    @cached_property
+    def efficiency(self) -> EfficiencyTable:
+        return self.noting(efficiency(self.traces, self.machine, weak=self.weak))
+
+    def noting(self, result: _Result) -> _Result:
+        self.warnings += result.warnings
+        return result
+
+
+def reason(error: DimsimError) -> str:
+    """Without the file's path, which is the sender's business."""
+    return error.cause if isinstance(error, InputError) else str(error)
