@@ -6,7 +6,7 @@ import numpy as np
 
 from dimsim.analysis.clustering.density import STRAY, dense_groups
 from dimsim.analysis.clustering.features import RESOLUTION, Features, choose_basis, features_of
-from dimsim.analysis.clustering.refinement import adopt_strays, join_phases
+from dimsim.analysis.clustering.refinement import follow_columns, join_phases, without_scatter
 from dimsim.analysis.clustering.result import FILTERED, NOISE, Clustering, describe
 from dimsim.analysis.clustering.spmd import aligned_columns
 from dimsim.analysis.groups import rows_by_group
@@ -59,7 +59,8 @@ def cluster(
         group = join_phases(trace, features, group, columns)
     group = _without_lone_bursts(features, group)
     if refine:
-        group = adopt_strays(features, group, columns)
+        group = without_scatter(features, group, columns, trace.ranks)
+        group = follow_columns(features, group, columns)
     group = _without_minor_groups(features, group, _LEAST_TIME_SHARE)
     labels = _numbered(features, group)
     columns = aligned_columns(trace, labels >= NOISE, labels, features.place)

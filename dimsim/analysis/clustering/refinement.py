@@ -10,7 +10,7 @@ import numpy as np
 
 from dimsim.analysis.clustering.density import STRAY, fences
 from dimsim.analysis.clustering.features import RESOLUTION, Features
-from dimsim.analysis.clustering.spmd import occupancy
+from dimsim.analysis.clustering.spmd import occupancy, spmd_scores
 from dimsim.analysis.groups import overlap, rows_by_group, shares
 from dimsim.trace import Trace
 from dimsim.trace.table import Column
@@ -21,6 +21,9 @@ _SAME_RANKS = 0.2
 # One phase may have this much more IPC on other ranks; on the same ranks, only its work may vary.
 _IPC_RATIO_ACROSS_RANKS = 1.5
 _IPC_RATIO_WITHIN_RANKS = 1.15
+_SPORADIC = 0.3  # of the ranks in its columns
+_DIFFUSE = 0.3  # from the 10th to the 90th percentile of a logarithm
+_MOST_SCATTER = 0.1  # a group with a larger share of the time is never noise
 _DRIFT = 0.15  # a gap in the logarithm of work that one piece of code may leave
 
 
@@ -102,27 +105,42 @@ def _drifting(profiles: list[_Profile]) -> Column:
     return linked
 
 
-def adopt_strays(features: Features, group: Column, columns: Column) -> Column:
-    """A stray joins the group that fills its column, if it ends at one of that group's calls.
+def without_scatter(features: Features, group: Column, columns: Column, ranks: int) -> Column:
+    """Groups that are both diffuse and sporadic are chance gatherings of outliers."""
+    members = rows_by_group(group)
+    most_time = _MOST_SCATTER * features.duration.sum()
+    group = group.copy()
+    for number in np.flatnonzero(spmd_scores(columns, group, len(members), ranks) < _SPORADIC):
+        rows = members[number]
+        low, high = np.quantile(features.points[rows], [0.1, 0.9], axis=0)
+        if (high - low).min() > _DIFFUSE and features.duration[rows].sum() < most_time:
+            group[rows] = STRAY
+    return group
 
-    With counters it must also match the group in instructions or in IPC.
+
+def follow_columns(features: Features, group: Column, columns: Column) -> Column:
+    """A burst joins the group that fills its column, if it ends at one of that group's calls.
+
+    It must lie within that group's fences; a stray need only match in instructions or in IPC.
     """
-    strays = np.flatnonzero((group == STRAY) & (columns >= 0))
     owner, column, present = occupancy(columns, group)
     majority = 2 * present >= np.bincount(columns[columns >= 0])[column]
-    host = np.full(int(columns.max(initial=0)) + 1, STRAY)
+    host = np.full(int(columns.max(initial=0)) + 2, STRAY)
     host[column[majority]] = owner[majority]
-    group = group.copy()
+    host = host[columns]
+    guests = np.flatnonzero((host >= 0) & (host != group) & (group >= STRAY))
     members = rows_by_group(group)
-    for number, candidates in enumerate(rows_by_group(host[columns[strays]])):
+    group = group.copy()
+    for own, candidates in zip(members, rows_by_group(host[guests]), strict=False):
         if not len(candidates):
             continue
-        rows, own = strays[candidates], members[number]
-        fits = np.isin(features.place[rows], features.place[own])
-        if features.basis == "counters":
-            spread = np.quantile(features.points[own], [0.1, 0.9], axis=0)
-            low, high = fences(*spread, RESOLUTION["counters"])
-            points = features.points[rows]
-            fits &= ~((points < low) | (points > high)).all(axis=1)
-        group[rows[fits]] = number
+        rows = guests[candidates]
+        spread = np.quantile(features.points[own], [0.1, 0.9], axis=0)
+        low, high = fences(*spread, 0.0)
+        fits = ((features.points[rows] >= low) & (features.points[rows] <= high)).all(axis=1)
+        low, high = fences(*spread, RESOLUTION[features.basis])
+        unlike = ((features.points[rows] < low) | (features.points[rows] > high)).all(axis=1)
+        fits |= (group[rows] == STRAY) & ~(unlike & (features.basis == "counters"))
+        rows = rows[fits & np.isin(features.place[rows], features.place[own])]
+        group[rows] = host[rows]
     return group

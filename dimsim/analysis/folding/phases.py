@@ -1,0 +1,195 @@
+"""From samples to the phases of one instance."""
+
+import re
+from collections.abc import Iterator, Mapping
+from itertools import pairwise
+
+import numpy as np
+
+from dimsim.analysis.folding.curves import FEWEST_SAMPLES, monotone_fit, without_outliers
+from dimsim.analysis.folding.instances import Placed, choose_instances, place_samples, typical
+from dimsim.analysis.folding.progress import Progress, counter_progress, share_of_edges_read
+from dimsim.analysis.folding.result import FoldedCounter, FoldedPhase, Folding
+from dimsim.analysis.folding.segments import find_boundaries
+from dimsim.analysis.folding.stacks import Votes
+from dimsim.errors import InputError
+from dimsim.files.reading import StrPath
+from dimsim.formats import load
+from dimsim.trace import CYCLES, INSTRUCTIONS, Trace
+from dimsim.trace.table import Column
+from dimsim.trace.tables import Intervals
+
+_MISS_COUNTER = re.compile(r"PAPI_(L\d_(.CM|LDM|STM)|TLB_.M|BR_MSP)$|MISS", re.IGNORECASE)
+_ENOUGH_SAMPLES = 100
+_WIDEST_UNSAMPLED = 0.1
+_MUCH_LEFT_OUT = 0.25
+_UNSURE = 0.05
+
+
+def fold(
+    trace: Trace | StrPath, *, region: str | None = None, cluster: int | None = None
+) -> Folding:
+    """Folds a region or a cluster: by default the repeated region with most time, or cluster 1."""
+    trace = load(trace)
+    if not len(trace.samples):
+        raise InputError(
+            "it has no samples to fold; record the run with `dimsim trace --sample`",
+            trace.source or None,
+        )
+    subject, every, warnings = choose_instances(trace, region, cluster)
+    instances = every.take(typical(every)) if len(every) else every
+    placed = place_samples(trace, instances)
+    if len(placed.row) < FEWEST_SAMPLES:
+        raise InputError(
+            f"only {len(placed.row)} samples fall in the {len(instances)} instances of {subject}, "
+            f"and folding needs {FEWEST_SAMPLES}; run longer, or sample more often",
+            trace.source or None,
+        )
+    progress = counter_progress(trace, instances, placed)
+    progress = {name: without_outliers(curve) for name, curve in progress.items()}
+    routines = Votes.of(trace, placed, lambda frame: frame.function or frame.label)
+    lines = Votes.of(trace, placed, lambda frame: frame.label)
+    if not progress and not len(routines.position):
+        raise InputError(
+            f"the samples in {subject} have neither stacks nor counters", trace.source or None
+        )
+    routine_spans, line_spans = routines.spans(), lines.spans()
+    by_lines = len(routine_spans) < 2 and INSTRUCTIONS not in progress
+    code_changes = [span.begin for span in (line_spans if by_lines else routine_spans)[1:]]
+    boundaries, blur = find_boundaries(progress.values(), np.array(code_changes))
+    counters = {name: _fitted(curve, boundaries, blur) for name, curve in progress.items()}
+    duration_s = float(instances.duration.mean()) / 1e9
+    phases = tuple(_phases(boundaries, duration_s, counters, routines, lines))
+    return Folding(
+        subject=subject,
+        instances=len(instances),
+        instances_left_out=len(every) - len(instances),
+        samples=len(placed.row),
+        duration_s=duration_s,
+        phases=phases,
+        counters=counters,
+        routines=routine_spans,
+        lines=line_spans,
+        warnings=(
+            *(warnings or trace.warnings),
+            *_sampling_doubts(every, instances, placed),
+            *_counter_doubts(trace, instances, progress),
+            *_rate_doubts(phases),
+        ),
+    )
+
+
+def _fitted(progress: Progress, boundaries: Column, blur: float) -> FoldedCounter:
+    curve = monotone_fit(progress, boundaries, blur)
+    misses = progress.done - np.interp(progress.position, boundaries, curve)
+    return FoldedCounter(
+        instances=progress.instances,
+        samples=progress.samples,
+        total=progress.total,
+        duration_s=progress.duration_s,
+        curve=tuple(curve.tolist()),
+        deviation=float(np.sqrt(np.mean(misses**2))) if len(misses) and progress.total else None,
+        position=progress.position,
+        done=progress.done,
+    )
+
+
+def _phases(
+    boundaries: Column,
+    duration_s: float,
+    counters: Mapping[str, FoldedCounter],
+    routines: Votes,
+    lines: Votes,
+) -> Iterator[FoldedPhase]:
+    for index, (begin, end) in enumerate(pairwise(boundaries.tolist())):
+        rates = {
+            name: (c.curve[index + 1] - c.curve[index]) / (end - begin) * c.total / c.duration_s
+            for name, c in counters.items()
+        }
+        instructions, cycles = rates.get(INSTRUCTIONS), rates.get(CYCLES)
+        routine, line = routines.winner(begin, end), lines.winner(begin, end)
+        yield FoldedPhase(
+            begin=begin,
+            end=end,
+            duration_s=(end - begin) * duration_s,
+            rates=rates,
+            mips=None if instructions is None else instructions / 1e6,
+            mips_error=_mips_error(counters.get(INSTRUCTIONS), begin, end),
+            ipc=instructions / cycles if instructions is not None and cycles else None,
+            misses_per_kiloinstruction={
+                name: 1000 * rate / instructions
+                for name, rate in rates.items()
+                if instructions and _MISS_COUNTER.search(name)
+            },
+            routine=routine.name if routine else None,
+            routine_share=routine.share if routine else None,
+            line=line.name if line else None,
+            line_share=line.share if line else None,
+        )
+
+
+def _mips_error(counter: FoldedCounter | None, begin: float, end: float) -> float | None:
+    """The standard error of a line through the phase's own samples."""
+    if counter is None:
+        return None
+    inside = (counter.position >= begin) & (counter.position < end)
+    x, y = counter.position[inside], counter.done[inside]
+    if len(x) < 4 or x.min() == x.max():
+        return None
+    x, y = x - x.mean(), y - y.mean()
+    misses = y - x * (x @ y) / (x @ x)
+    slope_error = np.sqrt(misses @ misses / (len(x) - 2) / (x @ x))
+    return float(slope_error * counter.total / counter.duration_s / 1e6)
+
+
+def _sampling_doubts(every: Intervals, instances: Intervals, placed: Placed) -> Iterator[str]:
+    left_out = 1 - instances.duration.sum() / every.duration.sum()
+    if left_out > _MUCH_LEFT_OUT:
+        yield (
+            f"{len(every) - len(instances):,} instances of another length, with {left_out:.0%} "
+            "of the time, are left out"
+        )
+    edges = np.sort(np.append(placed.position, [0, 1]))
+    widest = int(np.diff(edges).argmax())
+    if len(placed.row) < _ENOUGH_SAMPLES:
+        yield f"only {len(placed.row)} samples stand behind this: short phases may be missed"
+    elif edges[widest + 1] - edges[widest] > _WIDEST_UNSAMPLED:
+        yield (
+            f"no sample falls between {edges[widest]:.0%} and {edges[widest + 1]:.0%} of the "
+            "instance, so nothing is known there; the sampling period may be in step with the loop"
+        )
+
+
+def _rate_doubts(phases: tuple[FoldedPhase, ...]) -> Iterator[str]:
+    unsure = [
+        str(number)
+        for number, phase in enumerate(phases, 1)
+        if phase.mips and (phase.mips_error is None or phase.mips_error > _UNSURE * phase.mips)
+    ]
+    if unsure:
+        yield (
+            f"the rates of phase {', '.join(unsure)} may be off by more than {_UNSURE:.0%}: "
+            "too few samples fall there; run longer, or sample more often"
+        )
+
+
+def _counter_doubts(
+    trace: Trace, instances: Intervals, progress: Mapping[str, Progress]
+) -> Iterator[str]:
+    if not progress:
+        yield "the samples have no counters, so the phases come from their stacks alone"
+        return
+    if missing := [name for name in trace.sample_counters if name not in progress]:
+        yield f"not counted over enough of the instances to fold: {', '.join(missing)}"
+    if sparse := [name for name, curve in progress.items() if curve.samples < FEWEST_SAMPLES]:
+        yield f"too few samples to trust the rates within the instance: {', '.join(sparse)}"
+    if pieced := [name for name, curve in progress.items() if curve.pieced]:
+        yield (
+            "the counter sets rotate within instances, so these curves are pieced together and "
+            f"blur over one sampling period: {', '.join(pieced)}"
+        )
+    if share_of_edges_read(trace, instances) < 0.5:
+        yield (
+            "counters were not read where the instances begin and end, so rates near both ends "
+            "are mixed with those of the code around"
+        )

@@ -1,0 +1,126 @@
+"""How far a counter had come at each sample, as a share of its instance's total."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dimsim.analysis.folding.instances import Placed
+from dimsim.analysis.lookup import insertion_rows
+from dimsim.analysis.raster import Grid
+from dimsim.trace import Trace
+from dimsim.trace.table import Column
+from dimsim.trace.tables import Intervals
+
+_FEWEST_WHOLE = 3
+_FAIR_SHARE_WHOLE = 0.25  # of the readings
+_SLOTS = 200
+
+
+@dataclass(frozen=True)
+class Progress:
+    position: Column
+    done: Column
+    instances: int
+    samples: int
+    total: float  # the mean count of an instance
+    duration_s: float  # the mean of these instances
+    pieced: bool  # put together from parts of instances; the points are then means
+
+
+@dataclass(frozen=True)
+class _Edges:
+    """Moments between two readings: `share` of the way from row `before` to row `after`."""
+
+    before: Column
+    after: Column
+    share: Column
+    known: Column
+
+    @classmethod
+    def of(cls, trace: Trace, location: Column, time: Column) -> "_Edges":
+        samples = trace.samples
+        passed = insertion_rows((samples.location, samples.time), (location, time), "right")
+        before = np.maximum(passed - 1, 0)
+        exact = samples.time[before] == time
+        after = np.where(exact, before, np.minimum(passed, len(samples) - 1))
+        known = (samples.location[before] == location) & (samples.location[after] == location)
+        known &= (samples.time[before] <= time) & (samples.time[after] >= time)
+        length = np.maximum(samples.time[after] - samples.time[before], 1)
+        return cls(before, after, (time - samples.time[before]) / length, known)
+
+    def of_running(self, total: Column) -> Column:
+        return total[self.before] + self.share * (total[self.after] - total[self.before])
+
+
+def counter_progress(trace: Trace, instances: Intervals, placed: Placed) -> dict[str, Progress]:
+    """For each counter that ran during the instances."""
+    begin = _Edges.of(trace, instances.location, instances.begin)
+    end = _Edges.of(trace, instances.location, instances.end)
+    found = {}
+    for name, deltas in trace.sample_counters.items():
+        gaps = np.cumsum(deltas < 0)
+        whole = begin.known & end.known & (gaps[end.after] == gaps[begin.before])
+        readings = np.count_nonzero(deltas[placed.row] >= 0)
+        progress = None
+        if np.count_nonzero(whole) < min(_FEWEST_WHOLE, len(whole)) or (
+            np.count_nonzero(whole[placed.instance]) < _FAIR_SHARE_WHOLE * readings
+        ):
+            progress = _pieced(trace, instances, placed, end, deltas)
+        if progress is None and whole.any():
+            running = np.cumsum(np.maximum(deltas, 0))
+            start = begin.of_running(running)
+            total = end.of_running(running) - start
+            used = whole[placed.instance] & (total[placed.instance] > 0)
+            own = placed.instance[used]
+            progress = Progress(
+                position=placed.position[used],
+                done=(running[placed.row[used]] - start[own]) / total[own],
+                instances=int(np.count_nonzero(whole)),
+                samples=int(np.count_nonzero(whole[placed.instance])),
+                total=float(total[whole].mean()),
+                duration_s=float(instances.duration[whole].mean()) / 1e9,
+                pieced=False,
+            )
+        if progress is not None:
+            found[name] = progress
+    return found
+
+
+def _pieced(
+    trace: Trace, instances: Intervals, placed: Placed, end: _Edges, deltas: Column
+) -> Progress | None:
+    """For sets that rotate within instances: the mean rate over the stretches that were counted."""
+    closing = np.flatnonzero(end.known)
+    row = np.append(placed.row, end.after[closing])
+    instance = np.append(placed.instance, closing)
+    samples = trace.samples
+    counted = (deltas[row] >= 0) & (row > 0) & (samples.location[row - 1] == samples.location[row])
+    row, instance = row[counted], instance[counted]
+    since, until = samples.time[row - 1], samples.time[row]
+    scale = 2**30 / instances.duration[instance]
+    stretches = Intervals(
+        begin=(since - instances.begin[instance]) * scale,
+        end=(until - instances.begin[instance]) * scale,
+    )
+    grid = Grid(np.zeros(1, np.int64), 1, 0, 2**30, _SLOTS)
+    covered = grid.coverage(stretches).ravel()
+    if covered.min() < 0.5:
+        return None
+    per_instance = deltas[row] / np.maximum(until - since, 1) * instances.duration[instance]
+    steps = grid.coverage(stretches, weight=per_instance).ravel() / covered / _SLOTS
+    running = np.cumsum(np.maximum(steps, 0))
+    return Progress(
+        position=np.arange(1, _SLOTS) / _SLOTS,
+        done=running[:-1] / (running[-1] or 1),
+        instances=len(np.unique(instance)),
+        samples=len(row),
+        total=float(running[-1]),
+        duration_s=float(instances.duration[np.unique(instance)].mean()) / 1e9,
+        pieced=True,
+    )
+
+
+def share_of_edges_read(trace: Trace, instances: Intervals) -> float:
+    """Counts at the other edges are interpolated."""
+    edges = [_Edges.of(trace, instances.location, t) for t in (instances.begin, instances.end)]
+    return float(np.mean([edge.known & (edge.share == 0) for edge in edges]))
