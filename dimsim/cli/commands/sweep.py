@@ -1,0 +1,82 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from dimsim.cli.options import (
+    JsonOption,
+    MachineOption,
+    PlotOption,
+    SetOption,
+    TracesArgument,
+    WindowOption,
+    machine_from,
+)
+from dimsim.cli.output import emit
+from dimsim.cli.sweeping import JobsOption, SchedulerOption, progress_bar, scheduler_from
+
+
+def command(
+    traces: TracesArgument,
+    machine: MachineOption,
+    vary: Annotated[
+        list[str],
+        typer.Option(
+            "--vary",
+            metavar="KEY=VALUES",
+            help="A,B,C or LOW..HIGH:COUNT (geometric, unless it starts at 0). Several make a grid.",
+        ),
+    ],
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "--output", "-o", metavar="FILE", help="A .csv or .parquet; lets the sweep resume."
+        ),
+    ] = None,
+    settings: SetOption = None,
+    window: WindowOption = "whole",
+    regions: Annotated[
+        bool, typer.Option("--regions", help="Add each region's time, or each call site's.")
+    ] = False,
+    plot: PlotOption = None,
+    metric: Annotated[
+        str, typer.Option(metavar="COLUMN", help="What to plot, such as runtime_s or transfer.")
+    ] = "speedup",
+    scheduler: SchedulerOption = None,
+    jobs: JobsOption = None,
+    json: JsonOption = False,
+) -> None:
+    """Predict run time and efficiencies on a grid of machines.
+
+    \b
+    Example:
+      dimsim sweep run -m nominal --vary network.bandwidth=64MiB/s..16GiB/s:9 \\
+          --vary cpu.ratio=1,4,16,64 -o sweep.csv --plot sweep.png
+    """
+    scheduler = scheduler_from(scheduler)
+
+    from dimsim.report.sweeps import check_metric, print_sweep
+    from dimsim.study.sweep import sweep
+
+    check_metric(metric)
+    if plot:
+        from dimsim.report.figures import picture_format, save_figure
+        from dimsim.report.sweep_plots import sweep_figure
+
+        picture_format(plot)
+    with progress_bar(resumable=output is not None) as progress:
+        result = sweep(
+            traces,
+            machine_from(machine, settings),
+            vary,
+            window=window,
+            regions=regions,
+            output=output,
+            scheduler=scheduler,
+            jobs=jobs,
+            progress=progress,
+        )
+    if plot:
+        save_figure(sweep_figure(result, metric), plot)
+    shown = result.to_dict() if json else {"warnings": result.warnings}
+    emit(shown, json, lambda: print_sweep(result, output))

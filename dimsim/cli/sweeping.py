@@ -1,0 +1,60 @@
+"""What the commands that sweep share: where they run, and the progress bar."""
+
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Annotated
+
+import typer
+
+from dimsim.cli.output import note
+from dimsim.errors import InputError
+
+SchedulerOption = Annotated[
+    str | None,
+    typer.Option(
+        "--scheduler",
+        metavar="ADDRESS",
+        help="A Dask scheduler to run on. Under mpirun or srun, the ranks share the work.",
+    ),
+]
+JobsOption = Annotated[
+    int | None,
+    typer.Option("--jobs", "-j", min=1, metavar="N", help="Threads; by default one per core."),
+]
+
+# How Open MPI's, MPICH's and Slurm's launchers tell a process how many they started.
+_LAUNCHED = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
+_FUTURES = "mpi4py.futures"
+
+
+def scheduler_from(option: str | None) -> str | None:
+    """Under an MPI launcher, restarts each rank in mpi4py.futures, where only rank 0 returns."""
+    if _FUTURES in sys.modules and "mpi4py.MPI" in sys.modules:
+        return option or ("mpi" if sys.modules["mpi4py.MPI"].COMM_WORLD.Get_size() > 1 else None)
+    size = next((os.environ[name] for name in _LAUNCHED if name in os.environ), "1")
+    if size == "1" and option != "mpi":
+        return option
+    from importlib.util import find_spec
+
+    if find_spec("mpi4py") is None:
+        raise InputError("a sweep over MPI needs mpi4py: pip install 'dimsim[mpi]'")
+    if size == "1" and "PMIX_RANK" not in os.environ:
+        raise InputError("start a sweep over MPI with 2 ranks or more: mpirun -n 8 dimsim ...")
+    arguments = [*sys.argv[1:], "--scheduler", option or "mpi"]
+    os.execv(sys.executable, [sys.executable, "-m", _FUTURES, "-m", "dimsim", *arguments])
+
+
+@contextmanager
+def progress_bar(resumable: bool) -> Iterator[Callable[[int, int], object]]:
+    """A bar on a terminal; in a log, a line now and then."""
+    from dimsim.report.progress_bar import bar_or_lines
+
+    try:
+        with bar_or_lines("points") as update:
+            yield update
+    except KeyboardInterrupt:
+        if resumable:
+            note("interrupted; the same command goes on from the points that were finished")
+        raise

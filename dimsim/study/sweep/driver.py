@@ -1,0 +1,185 @@
+"""A sweep from start to end: inputs, resuming, gathering the answers, the table."""
+
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack, closing
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+
+from dimsim.errors import InputError
+from dimsim.files.reading import StrPath
+from dimsim.formats import load
+from dimsim.machine import Machine
+from dimsim.study.sweep.dispatch import run_tasks, tasks_of
+from dimsim.study.sweep.grid import Vary, parse_grid
+from dimsim.study.sweep.journal import Journal, journal_path
+from dimsim.study.sweep.pools import open_pool
+from dimsim.study.sweep.result import Sweep, table_format
+from dimsim.study.sweep.worker import MEASURES, UNVARIED, Answer, Failure, Job
+from dimsim.trace import Trace
+from dimsim.trace.checks import check
+from dimsim.trace.window import select_window
+
+Traces = Trace | StrPath | Iterable[Trace | StrPath]
+Progress = Callable[[int, int], object]  # points finished, and all points
+
+_MOST_WARNINGS = 20  # of each trace; some repeat at every point with other numbers
+_FAILURES_SHOWN = 3
+
+
+def sweep(
+    traces: Traces,
+    machine: Machine | StrPath,
+    vary: Vary,
+    *,
+    window: str = "whole",
+    regions: bool = False,
+    output: StrPath | None = None,
+    scheduler: str | None = None,
+    jobs: int | None = None,
+    progress: Progress | None = None,
+) -> Sweep:
+    """Replays each trace on the machine with every combination of the varied keys' values.
+
+    `regions` adds each region's time. `output` is a .csv or .parquet to write; a sweep that has
+    one resumes after an interruption. `scheduler` is a Dask address or "mpi"; without it the
+    sweep runs on `jobs` threads, by default one per core.
+    """
+    sources = listed(traces)
+    grid, base = parse_grid(vary, len(sources)), Machine.load(machine)
+    if output is not None:
+        table_format(output)
+        if Path(output).is_dir():
+            raise InputError("cannot write it: it is a folder", output)
+    job = Job(tuple(select_window(load(own), window) for own in sources), base, grid, regions)
+    table = _Table(job, progress)
+    with ExitStack() as stack:
+        pool = stack.enter_context(open_pool(job, scheduler, jobs))
+        accept = table.add if output is None else _resume(table, output, stack)
+        table.report_progress()
+        run_tasks(pool, tasks_of(job, ~table.finished, pool.slots), accept)
+    result = table.finish()
+    if output is not None:
+        result.save(output)
+        journal_path(output).unlink(missing_ok=True)
+    return result
+
+
+def listed(traces: Traces) -> list[Trace | StrPath]:
+    sources = [traces] if isinstance(traces, Trace | str | PathLike) else list(traces)
+    if not sources:
+        raise InputError("name at least one trace")
+    return sources
+
+
+def trace_names(traces: Iterable[Trace]) -> tuple[str, ...]:
+    """The ends of their paths, as short as tells them apart."""
+    paths = [Path(trace.source or "trace").parts or (".",) for trace in traces]
+    for depth in range(1, max(map(len, paths)) + 1):
+        names = [str(Path(*parts[-depth:])) for parts in paths]
+        if len(set(names)) == len(set(paths)):
+            break
+    return tuple(
+        f"{name} #{at + 1}" if names.count(name) > 1 else name for at, name in enumerate(names)
+    )
+
+
+class _Table:
+    def __init__(self, job: Job, progress: Progress | None) -> None:
+        self.job, self.resumed = job, 0
+        self.notes = list(job.grid.warnings)
+        self.finished = np.zeros((len(job.traces), len(job.grid)), bool)
+        self._progress, self._count = progress, 0
+        self._measures = {name: np.full(self.finished.shape, np.nan) for name in MEASURES}
+        self._unvaried: dict[int, float | Failure | None] = {}
+        self._failures: dict[int, Failure] = {}
+        self._warnings = [dict.fromkeys((*own.warnings, *check(own)[1])) for own in job.traces]
+
+    def add(self, trace: int, answer: Answer) -> None:
+        for point, values in answer.done.items():
+            if point == UNVARIED:
+                self._unvaried[trace] = values["runtime_s"]
+                continue
+            for name, value in values.items():
+                if name not in self._measures:
+                    self._measures[name] = np.full(self.finished.shape, np.nan)
+                self._measures[name][trace, point] = value
+            self._mark(trace, point)
+        for point, failure in answer.failed.items():
+            if point == UNVARIED:
+                self._unvaried[trace] = failure
+            else:
+                self._failures[trace * len(self.job.grid) + point] = failure
+                self._mark(trace, point)
+        if len(self._warnings[trace]) < _MOST_WARNINGS:
+            self._warnings[trace].update(answer.warnings)
+        self.report_progress()
+
+    def report_progress(self) -> None:
+        if self._progress:
+            self._progress(self._count, self.finished.size)
+
+    def finish(self) -> Sweep:
+        if len(self._failures) == self.finished.size:
+            raise self._failures[0].as_error()
+        names = trace_names(self.job.traces)
+        unvaried = [self._unvaried[trace] for trace in range(len(names))]
+        regions = sorted(set(self._measures) - set(MEASURES))
+        return Sweep(
+            traces=names,
+            ranks=tuple(trace.ranks for trace in self.job.traces),
+            machine=self.job.machine,
+            grid=self.job.grid,
+            unvaried_runtime_s=tuple(None if isinstance(own, Failure) else own for own in unvaried),
+            measures={name: self._measures[name] for name in (*MEASURES, *regions)},
+            errors={row: failure.message for row, failure in sorted(self._failures.items())},
+            resumed=self.resumed,
+            warnings=(*self.notes, *self._trace_warnings(names), *self._failure_warnings(names)),
+        )
+
+    def _mark(self, trace: int, point: int) -> None:
+        self._count += not self.finished[trace, point]
+        self.finished[trace, point] = True
+
+    def _trace_warnings(self, names: tuple[str, ...]) -> list[str]:
+        """What holds for all traces is said once."""
+        warnings = []
+        for trace, name in enumerate(names):
+            own = list(self._warnings[trace])
+            if isinstance(failure := self._unvaried[trace], Failure):
+                own.append(f"speed-up is unknown, as the unvaried machine fails: {failure.message}")
+            for text in own:
+                common = len(names) == 1 or all(text in other for other in self._warnings)
+                warnings.append(text if common else f"{name}: {text}")
+        return list(dict.fromkeys(warnings))
+
+    def _failure_warnings(self, names: tuple[str, ...]) -> list[str]:
+        warnings = []
+        for row in sorted(self._failures)[:_FAILURES_SHOWN]:
+            trace, point = divmod(row, len(self.job.grid))
+            place = f"{names[trace]} at {self.job.grid.describe(point)}"
+            warnings.append(f"{place} failed: {self._failures[row].message}")
+        if len(self._failures) > _FAILURES_SHOWN:
+            failed, points = len(self._failures), self.finished.size
+            warnings.append(f"{failed:,} of {points:,} points failed; the error column says why")
+        return warnings
+
+
+def _resume(table: _Table, output: StrPath, stack: ExitStack) -> Callable[[int, Answer], None]:
+    """Fills the table from the output's journal, and returns what adds an answer to both."""
+    journal = stack.enter_context(closing(Journal(output, table.job)))
+    for trace, answer in journal.entries():
+        table.add(trace, answer)
+    table.resumed = int(table.finished.sum())
+    if journal.foreign:
+        table.notes.append(
+            f"{journal.foreign:,} points in {journal.path} were not used: they came from another "
+            "trace, machine, grid or version of dimsim"
+        )
+
+    def accept(trace: int, answer: Answer) -> None:
+        journal.add(trace, answer)
+        table.add(trace, answer)
+
+    return accept

@@ -1,0 +1,51 @@
+"""Where a sweep's tasks run: this process's threads, Dask's workers, or MPI ranks."""
+
+import os
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager
+from typing import NamedTuple
+
+from dimsim.errors import InputError
+from dimsim.study.sweep.worker import Answer, Job, Task, Worker
+
+MPI = "mpi"
+
+
+class Pool(NamedTuple):
+    submit: Callable[[Task], "Future[Answer]"]
+    slots: Callable[[], int]  # how many tasks can run at once, now
+
+
+def open_pool(job: Job, scheduler: str | None, jobs: int | None) -> AbstractContextManager[Pool]:
+    """Leaving the context ends whatever still runs."""
+    if scheduler is None:
+        return _thread_pool(job, jobs)
+    if jobs is not None:
+        raise InputError("--jobs counts this machine's threads; a scheduler has its own workers")
+    if scheduler.lower() == MPI:
+        from dimsim.study.sweep.mpi_pool import mpi_pool
+
+        return mpi_pool(job)
+    try:
+        from dimsim.study.sweep.dask_pool import dask_pool
+    except ModuleNotFoundError:
+        raise InputError("--scheduler needs Dask: pip install 'dimsim[dask]'") from None
+    return dask_pool(job, scheduler)
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@contextmanager
+def _thread_pool(job: Job, jobs: int | None) -> Iterator[Pool]:
+    threads = usable_cores() if jobs is None else jobs
+    if threads < 1:
+        raise InputError(f"--jobs must be 1 or more, not {threads}")
+    worker, executor = Worker(job, threads), ThreadPoolExecutor(threads)
+    try:
+        yield Pool(lambda task: executor.submit(worker.answer, task), lambda: threads)
+    finally:
+        worker.stop.set()
+        executor.shutdown(cancel_futures=True)
