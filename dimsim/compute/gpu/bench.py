@@ -14,7 +14,7 @@ from dimsim.files.reading import StrPath
 _CHAINS, _STEPS = 8, 64  # as in bench.cu
 _LONG_ENOUGH_S = 4e-3
 _ARRAY_BYTES = 2**30
-_COPY_BYTES = 2**29
+_COPY_BYTES = 2**28
 
 
 @dataclass(frozen=True)
@@ -180,8 +180,9 @@ class _Benchmarks:
 
         cuda = self.device.cupy.cuda
         size = min(_COPY_BYTES, self.target.size)
-        pinned, pageable = cuda.alloc_pinned_memory(size), np.ones(size, "u1")
-        np.frombuffer(pinned, "u1", size)[:] = 1
+        # Several, since where in the host's memory a buffer lands changes its speed by a third.
+        pinned = [cuda.alloc_pinned_memory(size) for _ in range(4)]
+        pageable = np.ones(size, "u1")
 
         def seconds(host: int, to_device: bool, count: int, calls: int = 1) -> float:
             ends = (self.target.data.ptr, host) if to_device else (host, self.target.data.ptr)
@@ -189,9 +190,9 @@ class _Benchmarks:
             return self._host_seconds(lambda: cuda.runtime.memcpy(*ends, count, kind), calls)
 
         return {
-            "to_device_bandwidth": size / seconds(pinned.ptr, True, size),
-            "to_host_bandwidth": size / seconds(pinned.ptr, False, size),
+            "to_device_bandwidth": size / min(seconds(p.ptr, True, size) for p in pinned),
+            "to_host_bandwidth": size / min(seconds(p.ptr, False, size) for p in pinned),
             "pageable_to_device_bandwidth": size / seconds(pageable.ctypes.data, True, size),
             "pageable_to_host_bandwidth": size / seconds(pageable.ctypes.data, False, size),
-            "copy_latency_s": sum(seconds(pinned.ptr, way, 8, 500) for way in (True, False)) / 2,
+            "copy_latency_s": sum(seconds(pinned[0].ptr, way, 8, 500) for way in (True, False)) / 2,
         }

@@ -13,7 +13,16 @@ from typing import Any
 
 from dimsim.compute.gpu.gpus import Gpu
 from dimsim.compute.gpu.kernel_json import FORMAT_VERSION, INSTRUCTION_KINDS
-from dimsim.compute.gpu.launches import DURATION, Launch, Profile, instructions_of, short_name
+from dimsim.compute.gpu.launches import (
+    DURATION,
+    Launch,
+    Profile,
+    dram_bytes,
+    instructions_of,
+    l2_bytes,
+    listed,
+    short_name,
+)
 
 _UTILIZATIONS = {
     "dram": "dram__throughput.avg.pct_of_peak_sustained_elapsed",
@@ -49,26 +58,12 @@ class KernelParameters:
         return {key: value for key, value in vars(self).items() if key != "thread_slots"}
 
 
-def dram_bytes(metrics: Mapping[str, float]) -> float | None:
-    parts = metrics.get("dram__bytes_read.sum"), metrics.get("dram__bytes_write.sum")
-    if parts[0] is None or parts[1] is None:
-        return metrics.get("dram__bytes.sum")
-    return parts[0] + parts[1]
-
-
-def l2_bytes(metrics: Mapping[str, float]) -> float | None:
-    parts = metrics.get("lts__t_sectors_op_read.sum"), metrics.get("lts__t_sectors_op_write.sum")
-    if parts[0] is None or parts[1] is None:
-        return metrics.get("lts__t_bytes.sum")
-    return 32 * (parts[0] + parts[1])
-
-
 def dominant_op(metrics: Mapping[str, float]) -> str:
     fp32, fp64, fp16, integer = (
         metrics.get(instructions_of(kind), 0.0) for kind in ("fp32", "fp64", "fp16", "integer")
     )
-    # Compilers load constants with half-precision instructions, so a few of those prove nothing.
-    if fp16 > max(fp32, fp64, integer):
+    # ncu counts constants and tensor instructions as half precision, so it decides only if alone.
+    if fp16 and not (fp32 or fp64 or integer):
         return "fp_16"
     if fp32 or fp64:
         return "fp_32" if fp32 >= fp64 else "fp_64"
@@ -137,8 +132,9 @@ def classic_cautions(kernels: Sequence[KernelParameters]) -> list[str]:
     for reason, applies in reasons.items():
         names = list(dict.fromkeys(short_name(k.kernel) for k in kernels if applies(k)))
         if names:
-            listed = ", ".join(names[:4]) + (f" and {len(names) - 4} more" if names[4:] else "")
-            cautions.append(f"the classic model may be too optimistic where {reason}: {listed}")
+            cautions.append(
+                f"the classic model may be too optimistic where {reason}: {listed(names)}"
+            )
     return cautions
 
 

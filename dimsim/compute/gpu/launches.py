@@ -2,8 +2,8 @@
 
 import math
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
 DURATION = "gpu__time_duration.sum"
@@ -12,6 +12,20 @@ DURATION = "gpu__time_duration.sum"
 def instructions_of(kind: str) -> str:
     """The metric that counts one kind of instruction, per thread: fp32, ffma, memory..."""
     return f"smsp__sass_thread_inst_executed_op_{kind}_pred_on.sum"
+
+
+def dram_bytes(metrics: Mapping[str, float]) -> float | None:
+    parts = metrics.get("dram__bytes_read.sum"), metrics.get("dram__bytes_write.sum")
+    if parts[0] is None or parts[1] is None:
+        return metrics.get("dram__bytes.sum")
+    return parts[0] + parts[1]
+
+
+def l2_bytes(metrics: Mapping[str, float]) -> float | None:
+    parts = metrics.get("lts__t_sectors_op_read.sum"), metrics.get("lts__t_sectors_op_write.sum")
+    if parts[0] is None or parts[1] is None:
+        return metrics.get("lts__t_bytes.sum")
+    return 32 * (parts[0] + parts[1])
 
 
 @dataclass(frozen=True)
@@ -38,7 +52,7 @@ class Profile:
     path: Path
     format: str  # "ncu", "nvprof" or "gpuroofperf"
     launches: tuple[Launch, ...]
-    warnings: tuple[str, ...] = field(default=())
+    warnings: tuple[str, ...] = ()
 
 
 def short_name(kernel: str) -> str:
@@ -52,6 +66,13 @@ def short_name(kernel: str) -> str:
         if depth == 0:
             return name[:index] or name
     return name
+
+
+def listed(names: Iterable[str], most: int = 4) -> str:
+    """The first few of many names, for a message."""
+    distinct = list(dict.fromkeys(names))
+    more = f" and {len(distinct) - most} more" if len(distinct) > most else ""
+    return ", ".join(distinct[:most]) + more
 
 
 _TIME_UNIT = re.compile(r"([nuµμm]?)s(?:econd)?")

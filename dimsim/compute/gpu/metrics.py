@@ -1,6 +1,7 @@
 """The counters that `dimsim gpu profile` asks ncu for."""
 
-METRICS = (
+# For the kernel models and the bottleneck rules.
+BASIC_METRICS = (
     "gpu__time_duration.sum",
     "sm__cycles_elapsed.avg.per_second",
     "smsp__inst_executed.sum",
@@ -76,13 +77,13 @@ METRICS = (
     "launch__registers_per_thread",
     "launch__waves_per_multiprocessor",
     "sm__maximum_warps_per_active_cycle_pct",
+)
+# Counts that the default model would otherwise have to infer.
+METRICS = (
+    *BASIC_METRICS,
     "sm__inst_executed_pipe_xu.sum",
     "sm__inst_executed_pipe_alu.sum",
-    "sm__inst_executed_pipe_fma.sum",
-    "sm__inst_executed_pipe_fmaheavy.sum",
-    "sm__inst_executed_pipe_fp16.sum",
     "sm__inst_executed_pipe_fp64.sum",
-    "sm__inst_executed_pipe_lsu.sum",
     "sm__ops_path_tensor_src_fp16.sum",
     "sm__ops_path_tensor_src_bf16_dst_fp32.sum",
     "sm__ops_path_tensor_src_tf32_dst_fp32.sum",
@@ -91,7 +92,4 @@ METRICS = (
     "sm__ops_path_tensor_src_fp8.sum",
     "lts__t_sectors_op_red.max",
     "lts__t_sectors_op_atom.max",
-    "l1tex__t_requests_pipe_lsu_mem_global_op_red.sum",
-    "l1tex__t_requests_pipe_lsu_mem_global_op_atom.sum",
-    "lts__t_requests_srcunit_tex.sum",
 )

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from dimsim.compute.gpu.launches import DURATION, Launch, Profile, unit_scale
+from dimsim.compute.gpu.launches import DURATION, Launch, Profile, listed, unit_scale
 from dimsim.errors import InputError
 from dimsim.files.csv_tables import CsvTable, Row, is_number, is_unknown, parse_table
 
@@ -69,9 +69,7 @@ def read_ncu(text: str, path: Path) -> Profile:
         raise InputError("the table holds no kernel launch", path, table.header_line)
     warnings = [f"ncu reported: {error}" for error in errors]
     if unavailable:
-        names = sorted(unavailable)
-        more = f" and {len(names) - 5} more" if len(names) > 5 else ""
-        warnings.append(f"{path.name} has no value (n/a) for {', '.join(names[:5])}{more}")
+        warnings.append(f"{path.name} has no value (n/a) for {listed(sorted(unavailable))}")
     launches = (_launch(table, index, found) for index, found in enumerate(gathered.values()))
     return Profile(path, "ncu", tuple(launches), tuple(warnings))
 
