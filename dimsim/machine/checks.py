@@ -6,7 +6,7 @@ from operator import attrgetter
 
 from dimsim.files import limits
 from dimsim.files.schema import Keys, SchemaError
-from dimsim.machine.hardware import Path, Wan
+from dimsim.machine.hardware import Path, Topology, Wan
 from dimsim.machine.machine import Machine
 
 _NO_EFFECT = "no effect: "
@@ -48,6 +48,13 @@ _UNUSED = {
     ),
     "loggp": _Unused(Machine(), "sites", "wan", "collectives.model", "collectives.operations"),
 }
+_STAR = Topology()
+_TOPOLOGY_KEYS = {
+    "nodes_per_switch": ("fat_tree", "torus", "dragonfly"),
+    "taper": ("fat_tree", "torus", "dragonfly"),
+    "dimensions": ("torus",),
+    "switches_per_group": ("dragonfly",),
+}
 _DIMEMAS_GROUP_KEYS = ("latency", "links", "intranode", "wan_latency")
 
 
@@ -78,6 +85,12 @@ def _without_effect(machine: Machine) -> list[str]:
             found.append("wan (it joins sites, and this machine has only one)")
         if "reduce" in machine.collectives.operations:
             found.append("collectives.operations.reduce (its members send straight to the root)")
+    if topology := machine.network.topology:
+        found += [
+            f"network.topology.{key} (a {topology.kind} network has none)"
+            for key, kinds in _TOPOLOGY_KEYS.items()
+            if topology.kind not in kinds and getattr(topology, key) != getattr(_STAR, key)
+        ]
     placement = machine.placement
     if placement.nodes and (placement.order != "block" or placement.ranks_per_node != 1):
         found.append("placement.order and ranks_per_node (placement.nodes overrides them)")
@@ -88,6 +101,15 @@ def _without_effect(machine: Machine) -> list[str]:
     for name, change in machine.regions.items():
         if change.duration is not None and change.ratio != 1:
             found.append(f"the ratio of region {name!r} (its duration overrides it)")
+        if change.duration is not None and change.ipc is not None:
+            found.append(f"the ipc of region {name!r} (its duration overrides it)")
+        if change.accelerator and change.accelerator.copy and not change.accelerator.copy_time:
+            found.append(f"the copy of region {name!r} (it needs a copy_bandwidth)")
+    messages = machine.communication
+    if messages.independent_sends and not messages.overlap:
+        found.append("communication.independent_sends (it needs an overlap)")
+    elif (messages.ranks or messages.window) and not messages.changes_messages:
+        found.append("communication (it says where, but not what to change)")
     return found
 
 

@@ -1,10 +1,12 @@
 """The parts of a machine. Field names are the keys of the YAML file."""
 
 import math
+import pathlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+from dimsim.errors import InputError
 from dimsim.machine.operations import OperationName
 from dimsim.machine.units import Bandwidth, Bytes, Count, Positive, Ratio, Seconds
 
@@ -76,7 +78,18 @@ class Path(Links):
 @dataclass(frozen=True, kw_only=True)
 class Topology:
     kind: Literal["star", "fat_tree", "torus", "dragonfly", "graphml"] = "star"
-    hop_latency: Seconds = 0.0
+    hop_latency: Seconds = 0.0  # added for every link on the route
+    nodes_per_switch: Positive | None = None  # None: a size that suits the kind
+    taper: Ratio = 1.0  # how many times thinner than in full the links between switches are
+    dimensions: tuple[Positive, ...] = ()  # of a torus, in switches
+    switches_per_group: Positive | None = None  # of a dragonfly
+    file: pathlib.Path | None = None  # for graphml
+
+    def __post_init__(self) -> None:
+        if (self.kind == "graphml") != (self.file is not None):
+            raise InputError("a topology of kind graphml needs a file, and no other kind has one")
+        if self.taper == UNLIMITED:
+            raise InputError("an unlimited taper would leave no links")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -134,8 +134,8 @@ def _measured(trace: Trace) -> _Times:
 def _predicted(trace: Trace, machine: Machine) -> _Times:
     result = simulate(trace, machine, predict_trace=True)
     run = result.replay
-    ideal = runtime_ns(run.trace, run_plan(run.plan, with_free_network(machine)).process_end_ns)
-    useful = PredictedUseful(run).on(machine)
+    ideal = runtime_ns(run.trace, run_plan(run.plan, with_free_network(run.machine)).process_end_ns)
+    useful = PredictedUseful(run).on(run.machine)
     return _Times(
         result.trace, useful, run.runtime_ns, float(ideal), run.repaired_messages, result.warnings
     )

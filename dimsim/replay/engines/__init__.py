@@ -71,7 +71,7 @@ def run(
         from dimsim.replay.engines.simulation import Simulation
 
         clock = Clock()
-        carrier = network.simulated(clock)
+        carrier = network.simulated(clock, plan.layout)
         simulation = Simulation(plan, coefficients[..., 0], ends, clock, carrier, *conditions)
         process_ends, stuck = simulation.run(), simulation.stuck
     else:

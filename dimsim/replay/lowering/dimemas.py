@@ -11,13 +11,11 @@ from dimsim.replay.lowering.messages import (
     add_probes,
     expects_receiver,
     expects_sender,
-    has_flag,
-    made_by,
-    marked_rendezvous,
     ways,
 )
 from dimsim.replay.plan import Action, Exchanges, Tariff, Way
 from dimsim.trace import NONE, MessageFlag
+from dimsim.trace.protocols import has_flag, made_by, marked_rendezvous, with_forced_protocol
 from dimsim.trace.table import Column
 
 _BLOCKING_RECEIVES = frozenset({"MPI_Recv", "MPI_Mrecv"})
@@ -28,11 +26,8 @@ def add_communication(builder: Builder) -> None:
     tariffs = _Tariffs(builder)
     limit = builder.machine.eager_limit
     rendezvous = marked_rendezvous(trace) if limit == "trace" else messages.bytes >= limit
+    rendezvous = with_forced_protocol(trace, rendezvous)
     rendezvous &= expects_receiver(trace) & expects_sender(trace)
-    if limit == "trace":  # Dimemas deadlocks on a send to oneself that MPI would buffer
-        rendezvous &= (messages.sender != messages.receiver) | has_flag(
-            trace, MessageFlag.MARKED_RENDEZVOUS | MessageFlag.SYNCHRONOUS
-        )
 
     way = ways(builder, messages.sender, messages.receiver)
     tariff = tariffs.between(messages.sender, messages.receiver, way)
@@ -51,9 +46,9 @@ def add_communication(builder: Builder) -> None:
         )
     )
     latency = tariff + Tariff.SEND.value
-    sends_block = (messages.send_done_call == messages.send_call) & ~has_flag(
-        trace, MessageFlag.BUFFERED
-    )
+    sends_block = messages.send_done_call == messages.send_call
+    sends_block &= ~has_flag(trace, MessageFlag.BUFFERED)
+    sends_block &= messages.sender != messages.receiver  # MPI buffers these; Dimemas deadlocks
     # A blocking receive is posted only after its latency; any other, at once.
     posts_late = rendezvous & (messages.post_call == messages.recv_call)
     if posts_late.any():

@@ -4,34 +4,8 @@ import numpy as np
 
 from dimsim.replay.lowering.builder import Builder
 from dimsim.replay.plan import Action, Exchanges, Tariff, Way
-from dimsim.trace import MessageFlag, Trace
-from dimsim.trace.mpi import functions_where
+from dimsim.trace import Trace
 from dimsim.trace.table import Column
-
-# What prv2dim marks as rendezvous. It leaves MPI_Issend out, against MPI's rule.
-_RENDEZVOUS_CALLS = frozenset(
-    f"MPI_{name}" for name in ("Send", "Ssend", "Rsend", "Irsend", "Issend", "Start", "Startall")
-)
-
-
-def has_flag(trace: Trace, flag: MessageFlag) -> Column:
-    return (trace.messages.flags & flag.value) != 0
-
-
-def made_by(trace: Trace, call: Column, functions: frozenset[str]) -> Column:
-    """Whether each call is to one of the functions; NONE is to none."""
-    wanted = functions_where(trace, functions.__contains__)
-    if not len(trace.calls):
-        return np.zeros(len(call), bool)
-    return wanted.take(trace.calls.function.take(call)) & (call >= 0)
-
-
-def marked_rendezvous(trace: Trace) -> Column:
-    """The protocol where no eager limit is given: a .dim's own mark, or else prv2dim's."""
-    by_call = made_by(trace, trace.messages.send_call, _RENDEZVOUS_CALLS)
-    return has_flag(trace, MessageFlag.MARKED_RENDEZVOUS) | (
-        by_call & ~has_flag(trace, MessageFlag.MARKED_EAGER)
-    )
 
 
 def expects_sender(trace: Trace) -> Column:

@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
+from dimsim.machine.layout import Layout
+
 if TYPE_CHECKING:
     from dimsim.replay.engines._network import Network
     from dimsim.replay.engines.clock import Clock
@@ -13,7 +15,7 @@ class NetworkModel:
 
     has_compiled_form = True
 
-    def simulated(self, clock: "Clock") -> "SimulatedNetwork":
+    def simulated(self, clock: "Clock", layout: Layout) -> "SimulatedNetwork":
         from dimsim.replay.engines.simulation import SimulatedNetwork
 
         return SimulatedNetwork()

@@ -7,7 +7,7 @@ import numpy as np
 
 from dimsim.machine import Machine
 from dimsim.machine.hardware import UNLIMITED, Links
-from dimsim.machine.layout import node_kinds, own_or, site_kinds
+from dimsim.machine.layout import Layout, node_kinds, own_or, site_kinds
 from dimsim.replay.networks.model import NetworkModel
 from dimsim.replay.plan import Plan, Way
 from dimsim.trace.table import Column
@@ -70,7 +70,7 @@ class LinkPools(NetworkModel):
     machine: Machine
     ways: frozenset[int]
 
-    def simulated(self, clock: "Clock") -> "SimulatedNetwork":
+    def simulated(self, clock: "Clock", layout: Layout) -> "SimulatedNetwork":
         from dimsim.replay.networks.queues import QueuedLinks
 
         return QueuedLinks(self._pools(), clock)

@@ -1,0 +1,153 @@
+"""Networks as graphs.
+
+Vertices with `kind="host"` are the nodes, in order; the rest are switches. An edge is a link each
+way. Its `capacity` is a multiple of the network's bandwidth, or its `bandwidth` is in bytes per
+second; `latency` is in seconds and replaces the hop latency.
+"""
+
+import math
+from itertools import combinations, product
+from xml.etree.ElementTree import ParseError
+
+import networkx as nx
+
+from dimsim.errors import InputError
+from dimsim.files.quantities import BANDWIDTH, RATIO, SECONDS
+from dimsim.files.reading import StrPath, read_text
+from dimsim.machine.hardware import Topology
+
+MAX_SWITCHES = 2**15  # routing keeps a table of distances between switches
+_LEAF_RADIX = 16
+
+
+def graph_of(topology: Topology, nodes: int) -> "nx.Graph[str]":
+    if topology.kind == "graphml":
+        assert topology.file is not None
+        graph = _read_graphml(topology.file)
+    else:
+        builders = {"star": _star, "fat_tree": _fat_tree, "torus": _torus, "dragonfly": _dragonfly}
+        graph = builders[topology.kind](topology, nodes)
+    hosts = len(hosts_of(graph))
+    if hosts < nodes:
+        cause = f"the {topology.kind} network has room for {hosts} nodes, but {nodes} are needed"
+        raise InputError(cause, topology.file)
+    _check_size(len(graph) - hosts)
+    return graph
+
+
+def hosts_of(graph: "nx.Graph[str]") -> list[str]:
+    return [vertex for vertex, kind in graph.nodes(data="kind") if kind == "host"]
+
+
+def _check_size(switches: int) -> None:
+    if switches > MAX_SWITCHES:
+        raise InputError(
+            f"the topology has {switches:,} switches, beyond the limit of {MAX_SWITCHES:,}; "
+            "raise nodes_per_switch"
+        )
+
+
+def _with_hosts(switches: list[str], per_switch: int, nodes: int) -> "nx.Graph[str]":
+    graph: nx.Graph[str] = nx.Graph()
+    graph.add_nodes_from(switches)
+    for node in range(min(nodes, len(switches) * per_switch)):
+        graph.add_node(f"node{node}", kind="host")
+        graph.add_edge(f"node{node}", switches[node // per_switch])
+    return graph
+
+
+def _star(topology: Topology, nodes: int) -> "nx.Graph[str]":
+    return _with_hosts(["switch"], nodes, nodes)
+
+
+def _fat_tree(topology: Topology, nodes: int) -> "nx.Graph[str]":
+    """Parallel uplinks are one fat link, as if routing spread the traffic over them perfectly."""
+    radix = topology.nodes_per_switch or _LEAF_RADIX
+    level = [f"leaf{index}" for index in range(math.ceil(nodes / radix))]
+    graph = _with_hosts(level, radix, nodes)
+    capacity, height, fan_in = radix / topology.taper, 1, max(2, 2 * radix)
+    while len(level) > 1:
+        parents = [f"spine{height}.{index}" for index in range(math.ceil(len(level) / fan_in))]
+        for index, switch in enumerate(level):
+            graph.add_edge(switch, parents[index // fan_in], capacity=capacity)
+        level, capacity, height = parents, capacity * fan_in, height + 1
+    return graph
+
+
+def _torus(topology: Topology, nodes: int) -> "nx.Graph[str]":
+    per_switch = topology.nodes_per_switch or 1
+    shape = topology.dimensions or _nearly_cubic(math.ceil(nodes / per_switch))
+    _check_size(math.prod(shape))
+    places = [place[::-1] for place in product(*map(range, reversed(shape)))]
+    name = {place: "switch" + ".".join(map(str, place)) for place in places}
+    graph = _with_hosts(list(name.values()), per_switch, nodes)
+    graph.graph["first_way"] = True  # edges go in by dimension, so routes do too
+    for axis, size in enumerate(shape):
+        for place in places if size > 1 else ():
+            beside = (*place[:axis], (place[axis] + 1) % size, *place[axis + 1 :])
+            graph.add_edge(name[place], name[beside], capacity=1 / topology.taper)
+    return graph
+
+
+def _nearly_cubic(switches: int) -> tuple[int, int, int]:
+    depth = max(1, round(switches ** (1 / 3)))
+    height = max(1, round(math.sqrt(switches / depth)))
+    return math.ceil(switches / (depth * height)), height, depth
+
+
+def _dragonfly(topology: Topology, nodes: int) -> "nx.Graph[str]":
+    """Switches of a group are all joined, and so are the groups. Routes are minimal."""
+    per_switch = topology.nodes_per_switch or max(1, round((nodes / 4) ** 0.25))
+    size = topology.switches_per_group or 2 * per_switch
+    groups = math.ceil(nodes / (per_switch * size))
+    _check_size(max(groups * size, groups**2 // 64, groups * size**2 // 64))
+    switches = [[f"switch{group}.{index}" for index in range(size)] for group in range(groups)]
+    graph = _with_hosts([switch for group in switches for switch in group], per_switch, nodes)
+    graph.graph["first_way"] = True
+    for group in switches:
+        graph.add_edges_from(combinations(group, 2))
+    # A group's global links together carry what its nodes can inject, less the taper.
+    capacity = max(1.0, per_switch * size / max(1, groups - 1)) / topology.taper
+    for low, high in combinations(range(groups), 2):
+        graph.add_edge(
+            switches[low][(high - 1) % size], switches[high][low % size], capacity=capacity
+        )
+    return graph
+
+
+def _read_graphml(path: StrPath) -> "nx.Graph[str]":
+    try:
+        read = nx.parse_graphml(read_text(path), force_multigraph=True)
+    except ParseError as error:
+        raise InputError(f"not well-formed XML: {error.msg}", path, error.position[0]) from None
+    except (nx.NetworkXError, ValueError, KeyError) as error:
+        raise InputError(f"not a GraphML graph: {error}", path) from None
+    graph: nx.Graph[str] = nx.Graph()
+    kinds = {vertex: str(kind or "").strip().lower() for vertex, kind in read.nodes(data="kind")}
+    marked = "host" in kinds.values()
+    for vertex, kind in kinds.items():
+        is_host = kind == "host" if marked else len(set(nx.all_neighbors(read, vertex))) == 1
+        graph.add_node(vertex, kind="host" if is_host else "switch")
+    for here, there, given in read.edges(data=True):
+        if here == there or (read.is_directed() and here > there and read.has_edge(there, here)):
+            continue
+        link = _link({**read.graph.get("edge_default", {}), **given}, f"{here} - {there}", path)
+        if graph.has_edge(here, there):  # parallel cables add up
+            for width in ("capacity", "bandwidth"):
+                link[width] += graph.edges[here, there][width]
+        graph.add_edge(here, there, **link)
+    if len(graph) and not nx.is_connected(graph):
+        apart = [min(part) for part in nx.connected_components(graph)]
+        raise InputError(f"no route leads from {apart[0]!r} to {apart[1]!r}", path)
+    return graph
+
+
+def _link(given: dict[str, object], name: str, path: StrPath) -> dict[str, float]:
+    link = {"capacity": 0.0 if "bandwidth" in given else 1.0, "bandwidth": 0.0}
+    for key, quantity in (("capacity", RATIO), ("bandwidth", BANDWIDTH), ("latency", SECONDS)):
+        try:
+            if key in given:
+                link[key] = quantity.parse(str(given[key]))
+        except InputError as error:
+            raise InputError(f"the {key} of edge {name}: {error.cause}", path) from None
+    return link

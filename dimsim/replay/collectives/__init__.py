@@ -1,0 +1,1 @@
+"""Collectives as the messages that MPI libraries really send."""

@@ -1,0 +1,109 @@
+"""LogGP's point-to-point rules: CPU overheads at both ends, apart from the time on the wire."""
+
+import numpy as np
+
+from dimsim.machine import Machine
+from dimsim.machine.hardware import Path, Piece
+from dimsim.machine.layout import intranode_path, own_or
+from dimsim.replay.lowering.builder import Builder
+from dimsim.replay.lowering.loggp_collectives import add_collectives
+from dimsim.replay.lowering.messages import (
+    add_probes,
+    expects_receiver,
+    expects_sender,
+    ways,
+)
+from dimsim.replay.plan import Action, Exchanges, Expansion, Tariff, Way
+from dimsim.trace import MessageFlag
+from dimsim.trace.protocols import has_flag, marked_rendezvous, with_forced_protocol
+
+_DEFAULT_EAGER_LIMIT = Machine().eager_limit
+
+
+def add_communication(builder: Builder) -> None:
+    trace, messages = builder.trace, builder.trace.messages
+    rates = builder.expansion = _rates(builder)
+    way = ways(builder, messages.sender, messages.receiver)
+    crosses = (way >= Way.NETWORK.value).view(np.uint8)
+    tariff = rates.tariffs[:, 0].take(crosses)
+    for starts in rates.piece_starts.T[1:]:
+        tariff += (messages.bytes >= starts.take(crosses)) * len(Tariff)
+
+    if builder.machine.eager_limit == "trace":
+        rendezvous = marked_rendezvous(trace)
+    else:
+        rendezvous = messages.bytes >= rates.eager_limits.take(crosses)
+    rendezvous &= messages.sender != messages.receiver  # a library just copies these
+    rendezvous |= has_flag(trace, MessageFlag.SYNCHRONOUS)
+    rendezvous = with_forced_protocol(trace, rendezvous)
+    rendezvous &= expects_receiver(trace) & expects_sender(trace)
+    exchange = builder.add_exchanges(
+        Exchanges(
+            source=messages.sender,
+            destination=messages.receiver,
+            bytes=messages.bytes,
+            tariff=tariff,
+            way=np.minimum(way, Way.NETWORK.value),
+            gated=rendezvous,
+        )
+    )
+    builder.add(messages.post_call, Action.POST, exchange, where=rendezvous)
+    builder.add(
+        messages.send_call, Action.SEND, exchange, tariff + Tariff.SEND.value, messages.bytes
+    )
+    add_probes(builder, rates.tariffs[:, 0].take(crosses))
+    builder.add(messages.recv_call, Action.WAIT_ARRIVED, exchange, where=expects_sender(trace))
+    builder.add(
+        messages.recv_call, Action.BUSY, cost=tariff + Tariff.RECEIVE.value, amount=messages.bytes
+    )
+    sender_waits = rendezvous & ~has_flag(trace, MessageFlag.BUFFERED)
+    builder.add(messages.send_done_call, Action.WAIT_SENT, exchange, where=sender_waits)
+    add_collectives(builder)
+
+
+def _paths(machine: Machine) -> tuple[Path, Path]:
+    return intranode_path(machine), machine.network
+
+
+def _rates(builder: Builder) -> Expansion:
+    """The tariffs by path and size. Both paths get as many pieces as the one with more."""
+    machine = builder.machine
+    pieces = 1 + max(len(path.pieces) for path in _paths(machine))
+    starts = np.full((2, pieces), np.inf)
+    for own, path in zip(starts, _paths(machine), strict=True):
+        own[: 1 + len(path.pieces)] = [0, *(piece.from_size for piece in path.pieces)]
+    first = builder.add_costs(
+        2 * pieces * len(Tariff),
+        lambda machine: [row for path in _paths(machine) for row in _tariffs(path, pieces)],
+    )
+    limit = _DEFAULT_EAGER_LIMIT if machine.eager_limit == "trace" else machine.eager_limit
+    return Expansion(
+        piece_starts=starts,
+        tariffs=first + len(Tariff) * np.arange(2 * pieces, dtype=np.int32).reshape(2, pieces),
+        eager_limits=np.array([own_or(path.eager_limit, limit) for path in _paths(machine)], float),
+        combine_cost=builder.add_costs(
+            1, lambda machine: [(0.0, 1e9 / machine.collectives.reduce_bandwidth)]
+        ),
+    )
+
+
+def _tariffs(path: Path, count: int) -> list[tuple[float, float]]:
+    base = Piece(from_size=0)
+    pieces = [base, *path.pieces, *[base] * (count - 1 - len(path.pieces))]
+    control = path.send_overhead + path.latency + path.recv_overhead  # one empty message
+    rows = []
+    for piece in pieces:
+        rows += [
+            (0.0, 1e9 / own_or(piece.bandwidth, path.bandwidth)),
+            (1e9 * own_or(piece.latency, path.latency), 0.0),
+            (1e9 * control, 0.0),
+            (
+                1e9 * own_or(piece.send_overhead, path.send_overhead),
+                1e9 / own_or(piece.send_bandwidth, path.send_bandwidth),
+            ),
+            (
+                1e9 * own_or(piece.recv_overhead, path.recv_overhead),
+                1e9 / own_or(piece.recv_bandwidth, path.recv_bandwidth),
+            ),
+        ]
+    return rows

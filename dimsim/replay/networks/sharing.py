@@ -1,0 +1,74 @@
+"""The loggp model's network: transfers that meet on a link share it max-min fairly.
+
+Rates and capacities are multiples of the path's bandwidth, so one transfer runs at 1 at most.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from dimsim.machine import Machine
+from dimsim.machine.hardware import UNLIMITED, Path
+from dimsim.machine.layout import Layout, intranode_path
+from dimsim.replay.networks.model import NetworkModel
+from dimsim.replay.networks.pools import is_limited
+from dimsim.replay.plan import Plan, Way
+
+if TYPE_CHECKING:
+    from dimsim.replay.engines._network import Network
+    from dimsim.replay.engines.clock import Clock
+    from dimsim.replay.engines.simulation import SimulatedNetwork
+    from dimsim.replay.networks.link_use import LinkUse
+    from dimsim.replay.networks.wiring import Wiring
+
+# A message no larger than a packet's header slips between the packets of the others.
+UNSHARED_BYTES = 64
+
+
+def _takes_time(path: Path) -> bool:
+    bandwidths = [path.bandwidth, *(piece.bandwidth or UNLIMITED for piece in path.pieces)]
+    return min(bandwidths) < UNLIMITED
+
+
+def shared_links(plan: Plan, machine: Machine) -> "SharedLinks | None":
+    network, inside, layout = machine.network, intranode_path(machine), plan.layout
+    ways = set()
+    if _takes_time(inside) and is_limited(inside, inside.buses):
+        ways.add(Way.INTRANODE)
+    topology = network.topology
+    has_own_costs = topology is not None and bool(topology.hop_latency or topology.file)
+    is_shared = _takes_time(network) and (topology or is_limited(network, network.buses))
+    if (is_shared or has_own_costs) and layout.nodes > 1:
+        ways.add(Way.NETWORK)
+    return SharedLinks(machine, layout, frozenset(ways)) if ways else None
+
+
+@dataclass(frozen=True, eq=False)
+class SharedLinks(NetworkModel):
+    machine: Machine
+    layout: Layout
+    ways: frozenset[int]
+
+    @cached_property
+    def wiring(self) -> "Wiring":
+        from dimsim.replay.networks.wiring import wiring_of
+
+        return wiring_of(self.machine, self.layout, self.ways)
+
+    def simulated(self, clock: "Clock", layout: Layout) -> "SimulatedNetwork":
+        from dimsim.replay.networks.fair import FairSharing
+
+        return FairSharing(self.wiring, clock, UNSHARED_BYTES)
+
+    def compiled(self) -> "Network":
+        from dimsim.replay.networks._fair import FairSharing
+
+        return FairSharing(self.wiring, UNSHARED_BYTES)
+
+    def link_use(self, carrier: Any, runtime_ns: float) -> "LinkUse":
+        from dimsim.replay.networks.link_use import LinkUse
+
+        busy = np.asarray(carrier.busy_ns) / self.wiring.capacity / max(runtime_ns, 1.0)
+        return LinkUse(self.wiring, busy, np.asarray(carrier.bytes_carried))

@@ -1,0 +1,123 @@
+"""A machine's shared links as numbered arrays, for routing and sharing."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from dimsim.errors import InputError
+from dimsim.machine import Machine
+from dimsim.machine.hardware import UNLIMITED, Topology
+from dimsim.machine.layout import Layout, intranode_path
+from dimsim.replay.networks.pools import link_counts
+from dimsim.trace.table import Column
+
+if TYPE_CHECKING:
+    import networkx as nx
+
+
+class Fabric(NamedTuple):
+    """The graph without its hosts that hang on one switch. Edge e is links 2e and 2e + 1."""
+
+    graph: "nx.Graph[str]"
+    ends: list[tuple[str, str]]  # of each link: from, to
+    attached: Column  # each host's vertex: its switch, or itself if it has several links
+    uplink: Column  # each host's link to that switch, or -1
+    first_neighbour: Column
+    neighbour: Column
+    neighbour_link: Column
+    spreads: bool  # whether equally short ways are dealt out by destination
+
+
+@dataclass(frozen=True, eq=False)
+class Wiring:
+    """After the fabric's links come the network's bus, each node's, and each rank's out and in."""
+
+    ways: frozenset[int]
+    fabric: Fabric
+    node: Column  # of each rank
+    capacity: Column
+    latency_ns: Column
+    same_as: Column  # in half duplex, an in-link is its out-link
+
+    def name(self, link: int) -> str:
+        ends, nodes = self.fabric.ends, len(self.fabric.attached)
+        arrow = "<->" if np.count_nonzero(self.same_as[link : link + 2] == link) > 1 else "->"
+        if link < len(ends):
+            return f"{ends[link][0]} {arrow} {ends[link][1]}"
+        if link <= len(ends) + nodes:
+            return (
+                "the network's buses" if link == len(ends) else f"inside node{link - len(ends) - 1}"
+            )
+        rank, inward = divmod(link - len(ends) - nodes - 1, 2)
+        return f"its node -> rank {rank}" if inward else f"rank {rank} {arrow} its node"
+
+
+@lru_cache(maxsize=4)
+def _fabric(topology: Topology, nodes: int, file_version: int) -> Fabric:
+    from dimsim.machine.topologies import graph_of, hosts_of
+
+    graph = graph_of(topology, nodes)
+    hosts = hosts_of(graph)
+    hanging = {host for host in hosts if len(graph[host]) == 1 and len(graph) > 2}
+    ends: list[tuple[str, str]] = []
+    for here, there in graph.edges:
+        ends += (
+            [(there, here), (here, there)] if there in hanging else [(here, there), (there, here)]
+        )
+    link = {pair: index for index, pair in enumerate(ends)}
+    vertex = {name: index for index, name in enumerate(v for v in graph if v not in hanging)}
+    beside = [[other for other in graph[name] if other in vertex] for name in vertex]
+    homes = [next(iter(graph[host])) if host in hanging else host for host in hosts[:nodes]]
+    return Fabric(
+        graph,
+        ends,
+        np.array([vertex[home] for home in homes], np.int32),
+        np.array([link.get(pair, -1) for pair in zip(hosts, homes, strict=False)], np.int32),
+        np.cumsum([0, *map(len, beside)], dtype=np.int32),
+        np.array([vertex[other] for own in beside for other in own], np.int32),
+        np.array(
+            [link[name, other] for name, own in zip(vertex, beside, strict=True) for other in own],
+            np.int32,
+        ),
+        not graph.graph.get("first_way"),
+    )
+
+
+def wiring_of(machine: Machine, layout: Layout, ways: frozenset[int]) -> Wiring:
+    network, inside, ranks = machine.network, intranode_path(machine), len(layout.node)
+    topology = network.topology or Topology()
+    is_file = topology.file is not None and topology.file.exists()
+    fabric = _fabric(topology, layout.nodes, topology.file.stat().st_mtime_ns if is_file else 0)
+    edges = [given for _, _, given in fabric.graph.edges(data=True)]
+    if network.bandwidth == UNLIMITED and any(given.get("bandwidth") for given in edges):
+        cause = (
+            "its links have bandwidths, so network.bandwidth must say how fast one message can go"
+        )
+        raise InputError(cause, topology.file)
+    widths = [
+        own.get("capacity", 1.0) + own.get("bandwidth", 0.0) / network.bandwidth for own in edges
+    ]
+    capacity = np.concatenate(
+        [
+            np.repeat(widths, 2),
+            [network.buses],
+            np.full(layout.nodes, inside.buses),
+            np.tile(link_counts(inside), ranks),
+        ]
+    )
+    same_as = np.arange(len(capacity), dtype=np.int32)
+    uplinks = fabric.uplink[fabric.uplink >= 0]
+    for way, links in enumerate(link_counts(network)):
+        if links < UNLIMITED or network.topology is None:
+            capacity[uplinks + way] *= links
+    if network.duplex == "half":
+        same_as[uplinks + 1] = uplinks
+    if inside.duplex == "half":
+        same_as[-2 * ranks + 1 :: 2] -= 1
+    latency = np.zeros(len(capacity))
+    latency[: 2 * len(edges)] = np.repeat(
+        [own.get("latency", topology.hop_latency) for own in edges], 2
+    )
+    return Wiring(ways, fabric, layout.node, capacity, 1e9 * latency, same_as)

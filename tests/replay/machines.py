@@ -1,0 +1,50 @@
+"""Machines for tests: plain ones with round numbers, and seeded random ones."""
+
+import random
+
+from dimsim import Machine
+
+
+def machine(model="loggp", **settings):
+    """1 byte a nanosecond and 5 us; `network__links=1` sets `network.links`."""
+    base = Machine.from_dict({"model": model, "network": {"latency": "5us", "bandwidth": "1GB/s"}})
+    return base.with_settings({key.replace("__", "."): value for key, value in settings.items()})
+
+
+def random_machine(seed, model, contended):
+    chance = random.Random(seed)
+    network = {"latency": chance.choice([0, 1e-6, 5e-6]), "bandwidth": chance.choice([1e8, 1e9])}
+    inside = {"latency": chance.choice([0, 5e-7]), "bandwidth": 4e9}
+    data = {
+        "model": model,
+        "placement": {"ranks_per_node": chance.choice([1, 2, 3])},
+        "cpu": {"ratio": chance.choice([0.5, 1, 3])},
+        "eager_limit": chance.choice([0, 32768, "unlimited", "trace"]),
+        "network": network,
+        "intranode": inside,
+    }
+    if model == "dimemas":
+        data["collectives"] = {"model": chance.choice(["cte", "lin", "log"])}
+    else:
+        library = chance.choice(["mpich", "openmpi"])
+        data["collectives"] = {"library": library, "reduce_bandwidth": 2e9}
+        network |= {"send_overhead": chance.choice([0, 3e-7]), "recv_bandwidth": 8e9}
+        network["pieces"] = [{"from_size": 10_000, "recv_overhead": 2e-6}]
+    if not contended:
+        return Machine.from_dict(data)
+    for path in (network, inside):
+        path["links"] = chance.choice([1, 2, "unlimited"])
+        path["buses"] = chance.choice([1, 3, "unlimited"])
+        path["duplex"] = chance.choice(["full", "half"])
+    data["cpu"]["per_node"] = chance.choice([1, 2, "unlimited", "unlimited"])
+    if model == "loggp":
+        data["async_progress"] = chance.random() < 0.7
+        kind = chance.choice(["fat_tree", "torus", "dragonfly"])
+        shape = {"kind": kind, "nodes_per_switch": 2, "taper": 2, "hop_latency": 1e-7}
+        network["topology"] = chance.choice([None, "star", shape, shape])
+    elif chance.random() < 0.3:
+        data["sites"] = [{"flight_times": [0, 1e-4]}, {"bandwidth": 5e8}]
+        data["nodes"] = [{"count": 1, "ratio": 2}, {"count": 1}, {"count": 16, "site": 1}]
+        line = {"sites": [0, 1], "bandwidth": 2e8, "sizes": [[1000, 20_000]]}
+        data["wan"] = {"latency": 2e-5, "bandwidth": 5e7, "connections": [line]}
+    return Machine.from_dict(data)

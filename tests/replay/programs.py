@@ -1,0 +1,179 @@
+"""Traces written call by call, and seeded random ones that are valid by construction."""
+
+import random
+
+import numpy as np
+
+from dimsim.trace import (
+    Bursts,
+    Calls,
+    CollectiveFlag,
+    Collectives,
+    MessageFlag,
+    Operation,
+    Regions,
+    Trace,
+)
+from dimsim.trace.matching import Halves, match_collectives, match_messages
+
+US = 1000
+
+
+class Program:
+    """Times are nanoseconds. A request is the record that `wait` completes."""
+
+    def __init__(self, ranks):
+        self.ranks = ranks
+        self.clock = [0] * ranks
+        self.calls, self.bursts, self.regions = [], [], []
+        self.sends, self.receives, self.collectives = [], [], []
+        self.communicators = [list(range(ranks))]
+
+    def compute(self, rank, ns, region=None):
+        span = {"location": rank, "begin": self.clock[rank], "end": self.clock[rank] + ns}
+        self.bursts.append(span)
+        if region:
+            self.regions.append({**span, "name": region})
+        self.clock[rank] += ns
+
+    def call(self, rank, function, ns=0):
+        begin = self.clock[rank]
+        self.clock[rank] += ns
+        self.calls.append(
+            {"location": rank, "begin": begin, "end": begin + ns, "function": function}
+        )
+        return len(self.calls) - 1
+
+    def _half(self, halves, call, blocking, **facts):
+        done_call = call if blocking else -1
+        halves.append({"call": call, "done_call": done_call, "probe_call": -1, **facts})
+        return halves[-1]
+
+    def send(self, rank, to, size=8, tag=0, function="MPI_Send", ns=0):
+        flags = {"MPI_Ssend": MessageFlag.SYNCHRONOUS, "MPI_Bsend": MessageFlag.BUFFERED}
+        facts = {"sender": rank, "receiver": to, "bytes": size, "tag": tag}
+        call = self.call(rank, function, ns)
+        blocking = function != "MPI_Isend"
+        return self._half(self.sends, call, blocking, flags=flags.get(function, 0), **facts)
+
+    def recv(self, rank, source, tag=0, function="MPI_Recv", ns=0):
+        facts = {"sender": source, "receiver": rank, "tag": tag}
+        call = self.call(rank, function, ns)
+        return self._half(self.receives, call, function != "MPI_Irecv", **facts)
+
+    def isend(self, rank, to, size=8, tag=0):
+        return self.send(rank, to, size, tag, "MPI_Isend")
+
+    def irecv(self, rank, source, tag=0):
+        return self.recv(rank, source, tag, "MPI_Irecv")
+
+    def wait(self, rank, *requests):
+        call = self.call(rank, "MPI_Waitall")
+        for request in requests:
+            request["done_call"] = call
+
+    def communicator(self, members):
+        self.communicators.append(list(members))
+        return len(self.communicators) - 1
+
+    def collective(self, name, size=0, root=None, on=0, blocking=True, only=None):
+        """`size` is one for all, or a list by member. Returns each member's request."""
+        members, requests = self.communicators[on], []
+        for place, rank in enumerate(members):
+            if only is not None and rank not in only:
+                continue
+            own = size[place] if isinstance(size, list) else size
+            function = f"MPI_{name.capitalize()}" if blocking else f"MPI_I{name}"
+            facts = {
+                "operation": Operation[name.upper()],
+                "communicator": on,
+                "root": -1 if root is None else root,
+                "sent": own,
+                "received": own,
+                "flags": 0 if blocking else CollectiveFlag.NONBLOCKING,
+            }
+            requests.append(
+                self._half(self.collectives, self.call(rank, function), blocking, **facts)
+            )
+        return requests
+
+    def trace(self, **changes):
+        order = sorted(range(len(self.calls)), key=lambda call: self.calls[call]["location"])
+        row = {call: place for place, call in enumerate(order)} | {-1: -1}
+        functions = sorted({call["function"] for call in self.calls})
+        names = sorted({region["name"] for region in self.regions})
+
+        def table(kind, records, key, **convert):
+            convert |= dict.fromkeys(("call", "done_call", "probe_call"), row.get)
+            columns = [name for name in kind().columns() if records and name in records[0]]
+            records = sorted(records, key=lambda own: convert.get(key, int)(own[key]))
+            return kind(**{c: [convert.get(c, int)(own[c]) for own in records] for c in columns})
+
+        facts = {"timing": "bursts_only", "partners_may_be_missing": False} | changes
+        return match_collectives(
+            Trace(
+                ranks=self.ranks,
+                runtime_ns=max(self.clock),
+                calls=table(Calls, self.calls, "location", function=functions.index),
+                bursts=table(Bursts, self.bursts, "location"),
+                regions=table(Regions, self.regions, "location", name=names.index),
+                messages=match_messages(
+                    table(Halves, self.sends, "call"), table(Halves, self.receives, "call")
+                ),
+                collectives=table(Collectives, self.collectives, "call"),
+                communicators=tuple(map(np.array, self.communicators)),
+                function_names=tuple(functions),
+                region_names=tuple(names),
+                **facts,
+            )
+        )
+
+    def measured(self):
+        return self.trace(timing="measured", partners_may_be_missing=True)
+
+
+_ROOTED = ("bcast", "reduce", "gather", "gatherv", "scatter", "scatterv")
+_OPERATIONS = [each.name.lower() for each in Operation if each is not Operation.SETUP]
+
+
+def random_trace(seed, equal_sizes=False, steps=40):
+    """Every step is safe after the ones before it, so the whole is free of deadlock."""
+    chance = random.Random(seed)
+    program = Program(chance.choice([2, 3, 4, 5, 8, 11]))
+    ranks = range(program.ranks)
+    # Round durations make many things happen at once, which is where engines would differ.
+    grain = chance.choice([1, 10 * US])
+    for _ in range(2):
+        program.communicator(chance.sample(ranks, chance.randint(1, program.ranks)))
+    open_requests = []
+
+    def size():
+        return chance.choice([0, 8, 1000, 20_000, 32_768, 200_000])
+
+    for step in range(steps):
+        for rank in chance.sample(ranks, chance.randint(0, program.ranks)):
+            program.compute(rank, grain * chance.randint(1, 50 * US // grain))
+        kind = chance.random()
+        if kind < 0.3:
+            sender, receiver = chance.sample(ranks, 2)
+            function = chance.choice(["MPI_Send", "MPI_Ssend", "MPI_Bsend"])
+            program.send(sender, receiver, size(), step, function)
+            probe = program.call(receiver, "MPI_Probe") if chance.random() < 0.2 else -1
+            program.recv(receiver, sender, step)["probe_call"] = probe
+        elif kind < 0.6:
+            for _ in range(chance.randint(1, 2 * program.ranks)):
+                sender, receiver = chance.choices(ranks, k=2)
+                open_requests.append((receiver, program.irecv(receiver, sender, step)))
+                open_requests.append((sender, program.isend(sender, receiver, size(), step)))
+        elif kind < 0.85:
+            name, on = chance.choice(_OPERATIONS), chance.randrange(len(program.communicators))
+            members, blocking = program.communicators[on], chance.random() < 0.7
+            sizes = size() if equal_sizes else [size() for _ in members]
+            root = chance.choice(members) if name in _ROOTED else None
+            requests = program.collective(name, sizes, root, on, blocking)
+            open_requests += [] if blocking else list(zip(members, requests, strict=True))
+        if kind >= 0.85 or step == steps - 1:
+            chance.shuffle(open_requests)
+            while open_requests:
+                program.wait(*open_requests.pop())
+    return program.trace()
