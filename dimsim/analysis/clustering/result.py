@@ -8,14 +8,15 @@ import numpy as np
 from dimsim.analysis.clustering.features import Basis, Features
 from dimsim.analysis.clustering.spmd import spmd_scores
 from dimsim.analysis.groups import rows_by_group, shares
-from dimsim.trace import CYCLES, INSTRUCTIONS, Trace
+from dimsim.trace import CYCLES, INSTRUCTIONS, Frame, Site, Trace
 from dimsim.trace.table import Column, frozen
 
 NOISE = 0
 FILTERED = -1
 
 _SITES_LISTED = 5
-_LEAST_SITE_SHARE = 0.01
+
+Places = tuple[tuple[Site, float], ...]  # call stacks with their shares of time, largest first
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,11 @@ class SiteShare:
     function: str
     stack: tuple[str, ...]  # innermost first
     share: float  # of the cluster's time
+
+    @property
+    def title(self) -> str:
+        """With its callers, since the innermost frame is often a wrapper that all phases use."""
+        return " < ".join(self.stack[:3])
 
 
 @dataclass(frozen=True)
@@ -67,6 +73,7 @@ class Clustering:
     warnings: tuple[str, ...]
     trace: Trace = field(repr=False)
     labels: Column = field(repr=False)
+    places: tuple[Places, ...] = field(repr=False)  # per cluster, all the calls that end it
     columns: Column = field(repr=False)  # bursts at one point of the program share one; or NONE
 
     def to_dict(self) -> dict[str, Any]:
@@ -94,6 +101,9 @@ def describe(
     members = rows_by_group(labels - 1)
     scores = spmd_scores(columns, labels - 1, len(members), trace.ranks)
     total = max(int(features.duration.sum()), 1)
+    places = tuple(
+        _places(trace, features.place[rows], features.duration[rows]) for rows in members
+    )
     clusters = []
     for index, rows in enumerate(members):
         duration = features.duration[rows]
@@ -116,8 +126,8 @@ def describe(
                 step_balance=_step_balance(columns[rows], duration),
                 spmd_score=None if np.isnan(scores[index]) else float(scores[index]),
                 parts=max(len(shares(np.maximum(dense[rows], -1))), 1),
-                begins_at=_site_shares(trace, features.start[rows], duration),
-                ends_at=_site_shares(trace, features.place[rows], duration),
+                begins_at=_listed(_places(trace, features.start[rows], duration)),
+                ends_at=_listed(places[index]),
             )
         )
     scored = [(c.spmd_score, c.time_s) for c in clusters if c.spmd_score is not None]
@@ -132,6 +142,7 @@ def describe(
         warnings=(*trace.warnings, *warnings),
         trace=trace,
         labels=frozen(labels, np.int32),
+        places=places,
         columns=frozen(columns, np.int64),
     )
 
@@ -183,16 +194,18 @@ def _step_balance(columns: Column, duration: Column) -> float | None:
     return float(duration[aligned].sum() / (longest @ present))
 
 
-def _site_shares(trace: Trace, place: Column, duration: Column) -> tuple[SiteShare, ...]:
+def _places(trace: Trace, place: Column, duration: Column) -> Places:
     found = []
     for index, share in sorted(shares(place, duration).items(), key=lambda item: -item[1]):
-        if share < _LEAST_SITE_SHARE or len(found) == _SITES_LISTED:
-            break
         if index < len(trace.sites):
-            frames = trace.sites[index]
-            stack = tuple(frame.label for frame in frames)
-            found.append(SiteShare(stack[0], frames[0].function, stack, share))
+            found.append((trace.sites[index], share))
         elif index > len(trace.sites):
-            name = trace.function_names[index - len(trace.sites) - 1]
-            found.append(SiteShare(name, name, (name,), share))
+            found.append(((Frame(trace.function_names[index - len(trace.sites) - 1]),), share))
     return tuple(found)
+
+
+def _listed(places: Places) -> tuple[SiteShare, ...]:
+    return tuple(
+        SiteShare(stack[0].label, stack[0].function, tuple(frame.label for frame in stack), share)
+        for stack, share in places[:_SITES_LISTED]
+    )

@@ -38,6 +38,15 @@ def aligned_columns(trace: Trace, chosen: Column, group: Column, place: Column) 
     return columns
 
 
+def partner_steps(one: Column, other: Column) -> tuple[Column, Column]:
+    """The positions in two sequences of symbols that face each other when they are aligned."""
+    symbols = np.concatenate([one, other]).astype(np.int32)
+    start, middle, end = np.array([[0], [len(one)], [len(symbols)]], np.int64)
+    partner, inserted = align(symbols, np.zeros_like(symbols), start, middle, middle, end)
+    facing = np.flatnonzero(inserted[: len(one)] == 0)
+    return facing, partner[facing] - len(one)
+
+
 def _typical_rank(rank: Column) -> int:
     lengths = np.bincount(rank)
     busy = np.flatnonzero(lengths)

@@ -1,0 +1,175 @@
+"""Chain the links between neighbouring runs into phases with one identity."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass, field
+from itertools import pairwise
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dimsim.analysis.clustering import Clustering, cluster
+from dimsim.analysis.tracking.links import Link, links_between
+from dimsim.analysis.tracking.trends import (
+    CAUSES,
+    STOPS_SCALING,
+    TrackedPhase,
+    tracked_phase,
+    working_threads,
+)
+from dimsim.errors import InputError
+from dimsim.files.reading import StrPath
+from dimsim.trace import Trace
+
+_POORLY_TRACKED = 0.8
+_WORTH_A_VERDICT = 0.01  # of the last run's compute time
+
+
+@dataclass(frozen=True)
+class TrackedRun:
+    trace: str
+    title: str  # `16 ranks`, or the trace's name where the counts of ranks do not tell runs apart
+    ranks: int
+    threads: int
+    basis: str
+    time_tracked: float  # the share of its compute time in phases that all runs have
+
+
+@dataclass(frozen=True, eq=False)
+class Tracking:
+    runs: tuple[TrackedRun, ...]
+    phases: tuple[TrackedPhase, ...]
+    links: tuple[Link, ...]
+    weak: bool
+    limiting_phase: int | None
+    verdict: str
+    warnings: tuple[str, ...]
+    clusterings: tuple[Clustering, ...] = field(repr=False)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "runs": [asdict(run) for run in self.runs],
+            "phases": [asdict(phase) for phase in self.phases],
+            "links": [asdict(link) for link in self.links],
+            "weak": self.weak,
+            "limiting_phase": self.limiting_phase,
+            "verdict": self.verdict,
+            "warnings": list(self.warnings),
+        }
+
+
+def track(traces: Iterable[Trace | StrPath | Clustering], *, weak: bool = False) -> Tracking:
+    """Clusters each run and follows the clusters from the fewest threads to the most.
+
+    Runs of one size keep the order given. With `weak`, the work should grow with the ranks.
+    """
+    sources = [] if isinstance(traces, Trace | str | PathLike) else list(traces)
+    if len(sources) < 2:
+        raise InputError("tracking needs at least two traces")
+    runs = [source if isinstance(source, Clustering) else cluster(source) for source in sources]
+    runs.sort(key=lambda run: working_threads(run.trace))
+    links = [link for i, pair in enumerate(pairwise(runs)) for link in links_between(i, *pair)]
+    phases = [
+        tracked_phase(number, members, runs, weak)
+        for number, members in enumerate(_chains(runs, links), 1)
+    ]
+    described = _described(runs, phases)
+    limiting = _limiting(phases, runs[-1], len(runs))
+    return Tracking(
+        runs=described,
+        phases=tuple(phases),
+        links=tuple(links),
+        weak=weak,
+        limiting_phase=limiting.id if limiting else None,
+        verdict=_verdict(limiting, described),
+        warnings=tuple(_warnings(runs, described)),
+        clusterings=tuple(runs),
+    )
+
+
+def _chains(runs: Sequence[Clustering], links: Sequence[Link]) -> list[list[list[int]]]:
+    """For each phase, by its share of all runs' time: the ids of its clusters in each run."""
+    from scipy.sparse.csgraph import connected_components
+
+    nodes = [(index, own) for index, run in enumerate(runs) for own in run.clusters]
+    node = {(index, own.id): number for number, (index, own) in enumerate(nodes)}
+    linked = np.zeros((len(nodes), len(nodes)), bool)
+    for link in links:
+        linked[node[link.run, link.cluster], node[link.run + 1, link.next_cluster]] = True
+    count, chain = connected_components(linked, directed=False)
+    members: list[list[list[int]]] = [[[] for _ in runs] for _ in range(count)]
+    time = np.zeros(count)
+    for (index, own), number in zip(nodes, chain, strict=True):
+        members[number][index].append(own.id)
+        time[number] += own.time_share
+    return [members[number] for number in np.argsort(-time, kind="stable")]
+
+
+def _described(
+    runs: Sequence[Clustering], phases: Sequence[TrackedPhase]
+) -> tuple[TrackedRun, ...]:
+    names = [Path(run.trace.source).name for run in runs]
+    choices = (
+        [f"{run.trace.ranks} rank{'s' * (run.trace.ranks > 1)}" for run in runs],
+        [f"{run.trace.ranks} x {working_threads(run.trace) / run.trace.ranks:g}" for run in runs],
+        names,
+        [run.trace.source for run in runs],
+        [f"run {index + 1}" for index in range(len(runs))],
+    )
+    titles = next(titles for titles in choices if all(titles) and len(set(titles)) == len(runs))
+    everywhere = [phase for phase in phases if len(phase.runs) == len(runs)]
+    return tuple(
+        TrackedRun(
+            trace=names[index],
+            title=titles[index],
+            ranks=run.trace.ranks,
+            threads=working_threads(run.trace),
+            basis=run.basis,
+            time_tracked=sum((phase.runs[index].time_share for phase in everywhere), 0.0),
+        )
+        for index, run in enumerate(runs)
+    )
+
+
+def _limiting(phases: Sequence[TrackedPhase], last: Clustering, runs: int) -> TrackedPhase | None:
+    """The phase that stops scaling and loses the most time in the last run."""
+    least_s = (
+        _WORTH_A_VERDICT * last.trace.bursts.duration.sum() / working_threads(last.trace) / 1e9
+    )
+    failing = [
+        phase
+        for phase in phases
+        if phase.cause and phase.runs[-1].run == runs - 1 and phase.runs[-1].lost_s >= least_s
+    ]
+    return max(failing, key=lambda phase: phase.runs[-1].lost_s, default=None)
+
+
+def _verdict(phase: TrackedPhase | None, runs: Sequence[TrackedRun]) -> str:
+    if not runs[-1].time_tracked and phase is None:
+        return "No phase could be followed through all the runs."
+    if phase is None or phase.stops_scaling_at is None or phase.cause is None:
+        return (
+            f"No tracked phase of any weight falls below {100 * STOPS_SCALING:.0f} % "
+            f"efficiency at {runs[-1].title}."
+        )
+    last = phase.runs[-1]
+    change = "stops scaling" if runs[-1].threads > runs[0].threads else "slows down"
+    return (
+        f"Phase {phase.id} ({phase.site}) {change} at {runs[phase.stops_scaling_at].title}, "
+        f"mostly because {CAUSES[phase.cause]} ({phase.cause.replace('_', ' ')} "
+        f"{100 * getattr(last, phase.cause):.1f} %). At {runs[-1].title} its efficiency is "
+        f"{100 * last.efficiency:.1f} %, which costs {last.lost_s:.3g} s."
+    )
+
+
+def _warnings(runs: Sequence[Clustering], described: Sequence[TrackedRun]) -> Iterator[str]:
+    shared = [text for text in runs[0].warnings if all(text in run.warnings for run in runs)]
+    yield from shared
+    for run, own in zip(runs, described, strict=True):
+        yield from (f"{own.title}: {text}" for text in run.warnings if text not in shared)
+        if own.time_tracked < _POORLY_TRACKED:
+            yield (
+                f"{own.title}: only {own.time_tracked:.0%} of the compute time is in phases "
+                "that were found in every run"
+            )

@@ -1,0 +1,118 @@
+"""Reasons to think that a cluster of one run is a cluster of the next.
+
+Each kind is a matrix, earlier clusters by later ones, from 0 to 1; NaN where it has nothing to say.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable
+
+import numpy as np
+
+from dimsim.analysis.clustering import Clustering
+from dimsim.analysis.clustering.spmd import occupancy, partner_steps
+from dimsim.analysis.groups import overlap
+from dimsim.trace import Frame
+from dimsim.trace.table import Column
+
+_SAME_FUNCTIONS = 0.8  # what it counts that only line numbers differ, as between versions
+_POSITION_WIDTH = 0.4  # in logarithms
+_SHIFTS_TRIED = 6  # between each pair of this many leading clusters
+_REGULAR = 0.9  # the SPMD score from which a run has an order of phases
+
+
+def callers(earlier: Clustering, later: Clustering) -> Column:
+    """The share of time at common call sites; unknown for code that the other run never shows."""
+    by_line = _common_sites(earlier, later, lambda frame: frame.label)
+    by_function = _common_sites(earlier, later, lambda frame: frame.function or frame.label)
+    moved = np.outer(~by_line.any(axis=1), ~by_line.any(axis=0))
+    if _lines_have_moved(earlier, later, by_line):
+        moved[:] = True
+    common = np.where(moved, np.maximum(_SAME_FUNCTIONS * by_function, by_line), by_line)
+    return np.where(np.outer(~common.any(axis=1), ~common.any(axis=0)), np.nan, common)
+
+
+def _lines_have_moved(earlier: Clustering, later: Clustering, by_line: Column) -> bool:
+    """After an edit, a line number that both versions have may be chance."""
+    return min(_time(earlier) @ by_line.any(axis=1), _time(later) @ by_line.any(axis=0)) < 0.5
+
+
+def _common_sites(earlier: Clustering, later: Clustering, naming: Callable[[Frame], str]) -> Column:
+    depth = min(max(map(len, run.trace.sites), default=1) for run in (earlier, later))
+
+    def sites(run: Clustering) -> list[dict[Hashable, float]]:
+        found: list[dict[Hashable, float]] = [defaultdict(float) for _ in run.clusters]
+        for shares, places in zip(found, run.places, strict=True):
+            for stack, share in places:
+                shares[tuple(map(naming, stack[:depth]))] += share
+        return found
+
+    ours, theirs = sites(earlier), sites(later)
+    common = [[overlap(one, other) for other in theirs] for one in ours]
+    return np.array(common).reshape(len(ours), len(theirs))
+
+
+def _time(run: Clustering) -> Column:
+    return np.array([cluster.time_share for cluster in run.clusters])
+
+
+def position(earlier: Clustering, later: Clustering, allowed: Column) -> Column:
+    """Nearness in work and IPC, after the one shift that best explains the change of run.
+
+    So strong scaling, a larger input or a faster machine leave the clusters in place. A phase that
+    did not move at all, such as a serial one, is near too.
+    """
+    counters = earlier.basis == later.basis == "counters"
+    steps = _centres(later, counters)[None] - _centres(earlier, counters)[:, None]
+
+    def nearness(shift: Column) -> Column:
+        return np.exp(-((steps - shift) ** 2).sum(axis=2) / (2 * _POSITION_WIDTH**2))
+
+    def fit(shift: Column) -> float:
+        near = nearness(shift) * allowed
+        explained = _time(earlier) @ near.max(axis=1) + _time(later) @ near.max(axis=0)
+        return float(explained - 0.05 * min(np.linalg.norm(shift - s) for s in expected))
+
+    still, strong = np.zeros((2, steps.shape[2]))
+    strong[0] = np.log(earlier.trace.ranks / later.trace.ranks)
+    expected = [still, strong]
+    tried = steps[:_SHIFTS_TRIED, :_SHIFTS_TRIED].reshape(-1, steps.shape[2])
+    shift = max([*expected, *tried], key=fit)
+    return np.maximum(nearness(shift), 0.5 * nearness(still))
+
+
+def _centres(run: Clustering, counters: bool) -> Column:
+    if counters:
+        return np.log([(c.instructions or 1.0, c.ipc or 1.0) for c in run.clusters])
+    return np.log([(c.mean_duration_s,) for c in run.clusters])
+
+
+def size(earlier: Clustering, later: Clustering) -> Column:
+    """The smaller over the larger of their counts of bursts per rank."""
+    ours, theirs = (
+        np.array([cluster.bursts / run.trace.ranks for cluster in run.clusters])
+        for run in (earlier, later)
+    )
+    return np.minimum.outer(ours, theirs) / np.maximum.outer(ours, theirs)
+
+
+def order(earlier: Clustering, later: Clustering, certain: Column) -> Column:
+    """How often they take the same place in the sequence, between the pairs that are certain."""
+    from scipy.sparse import csr_array
+
+    unknown = np.full(certain.shape, np.nan)
+    scores = [run.spmd_score for run in (earlier, later)]
+    if None in scores or max(filter(None, scores)) < _REGULAR or not certain.any():
+        return unknown
+    make_up = []  # per run: steps x clusters, the share of ranks in each
+    for run in (earlier, later):
+        owner, column, present = occupancy(run.columns, run.labels - 1)
+        step = np.unique(column, return_inverse=True)[1]
+        shape = (step.max() + 1, len(run.clusters))
+        make_up.append(csr_array((present / run.trace.ranks, (step, owner)), shape=shape))
+    ours, theirs = make_up
+    own_name = np.arange(len(later.clusters)) + len(earlier.clusters)
+    later_name = np.where(certain.any(axis=0), certain.argmax(axis=0), own_name)
+    our_steps, their_steps = partner_steps(ours.argmax(axis=1), later_name[theirs.argmax(axis=1)])
+    together = (ours[our_steps].T @ theirs[their_steps]).toarray()
+    fewer = np.minimum.outer(together.sum(axis=1), together.sum(axis=0))
+    return np.divide(together, fewer, out=unknown, where=fewer > 0)

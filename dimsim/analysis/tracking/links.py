@@ -1,0 +1,90 @@
+"""Weigh the evidence between two runs. A cluster is left unpaired sooner than guessed."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from dimsim.analysis.clustering import Clustering
+from dimsim.analysis.tracking import evidence
+from dimsim.trace.table import Column
+
+_SOME = 0.15
+_STRONG = 0.5
+_CLEAR_LEAD = 0.05
+_SIZE_WEIGHT = 0.25  # splits and other step counts change it, so it only breaks ties
+
+
+@dataclass(frozen=True)
+class Link:
+    """From a cluster of one run to one of the next. Evidence is from 0 to 1, or None."""
+
+    run: int  # the earlier one's index
+    cluster: int
+    next_cluster: int
+    kind: Literal["same", "split", "merge", "regroup"]
+    callers: float | None
+    position: float
+    order: float | None
+    size: float
+
+
+def links_between(run: int, earlier: Clustering, later: Clustering) -> list[Link]:
+    if not earlier.clusters or not later.clusters:
+        return []
+    callers = evidence.callers(earlier, later)
+    same_code, allowed = callers >= _SOME, ~(callers < _SOME)
+    position = evidence.position(earlier, later, allowed)
+    size = evidence.size(earlier, later)
+    score = np.nan_to_num(callers) + position + _SIZE_WEIGHT * size
+    only_choice = same_code & np.outer(same_code.sum(axis=1) == 1, same_code.sum(axis=0) == 1)
+    near = allowed & (position >= np.where(same_code, _SOME, _STRONG))
+    forward, backward = _choices(score, only_choice | near)
+
+    order = evidence.order(earlier, later, forward & backward)
+    in_step = allowed & (order >= np.where(same_code, _SOME, _STRONG))
+    plausible = only_choice | in_step | (near & (same_code | ~(order < _SOME)))
+    forward, backward = _choices(score + np.nan_to_num(order), plausible)
+    linked = (forward & backward) | _branches(forward, backward, in_step | same_code, order)
+
+    splits, merges = linked.sum(axis=1) > 1, linked.sum(axis=0) > 1
+    kinds: tuple[Literal["same", "split", "merge", "regroup"], ...]
+    kinds = ("same", "split", "merge", "regroup")
+    return [
+        Link(
+            run=run,
+            cluster=int(i) + 1,
+            next_cluster=int(j) + 1,
+            kind=kinds[int(splits[i]) + 2 * int(merges[j])],
+            callers=_known(callers[i, j]),
+            position=float(position[i, j]),
+            order=_known(order[i, j]),
+            size=float(size[i, j]),
+        )
+        for i, j in zip(*np.nonzero(linked), strict=True)
+    ]
+
+
+def _known(value: float) -> float | None:
+    return None if np.isnan(value) else float(value)
+
+
+def _choices(score: Column, plausible: Column) -> tuple[Column, Column]:
+    """Masks of each earlier cluster's clear favourite, and of each later one's."""
+
+    def favourites(scores: Column) -> Column:
+        contenders = np.isfinite(scores) & (scores > scores.max(axis=1)[:, None] - _CLEAR_LEAD)
+        return contenders & (contenders.sum(axis=1) == 1)[:, None]
+
+    scores = np.where(plausible, score, -np.inf)
+    return favourites(scores), favourites(scores.T).T
+
+
+def _branches(forward: Column, backward: Column, supported: Column, order: Column) -> Column:
+    """A favourite that is not returned is a split or a merge, unless the order speaks against it.
+
+    On position alone, only between clusters that have no other tie.
+    """
+    mutual = forward & backward
+    free = np.outer(~mutual.any(axis=1), ~mutual.any(axis=0))
+    return (forward ^ backward) & ((supported & ~(order < _SOME)) | free)

@@ -1,0 +1,59 @@
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from dimsim.cli import options, views
+from dimsim.cli.output import emit
+
+
+def command(
+    trace: options.TraceArgument,
+    by: Annotated[
+        Literal["auto", "counters", "duration"],
+        typer.Option(help="Instructions and IPC, or duration and call site."),
+    ] = "auto",
+    resolution: Annotated[
+        float | None,
+        typer.Option(
+            metavar="FRACTION", help="Smaller differences are jitter: 0.03, or 0.06 for durations."
+        ),
+    ] = None,
+    min_duration: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Set shorter bursts aside, as in 50us.")
+    ] = None,
+    refine: Annotated[
+        bool,
+        typer.Option("--refine/--no-refine", help="Join groups that are one phase on other ranks."),
+    ] = True,
+    window: options.WindowOption = "whole",
+    machine: options.OptionalMachine = None,
+    settings: options.SetOption = None,
+    csv: options.CsvOption = None,
+    plot: options.PlotOption = None,
+    timeline: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also draw the timeline by cluster.")
+    ] = None,
+    as_json: options.JsonOption = False,
+) -> None:
+    """Find the program's phases: clusters of like compute bursts, numbered by their time.
+
+    What-ifs name the clusters that the default settings give, as cluster:N.
+
+    \b
+    Example:
+      dimsim cluster run --plot scatter.png --timeline clusters.png
+      dimsim simulate run -m ideal --set regions.cluster:1.balance=true
+    """
+    from dimsim.analysis.clustering import cluster
+    from dimsim.machine.units import SECONDS
+    from dimsim.report import clusters
+
+    least_s = 0.0 if min_duration is None else SECONDS.parse(min_duration)
+    run = options.run_from(trace, window, options.optional_machine_from(machine, settings))
+    result = cluster(run, by=by, resolution=resolution, min_duration_s=least_s, refine=refine)
+    views.save_plot(timeline, lambda: clusters.clusters_timeline(result))
+    views.save_plot(plot, lambda: clusters.clusters_figure(result))
+    if csv is not None:
+        clusters.write_clusters_csv(result, csv)
+    emit(result.to_dict(), as_json, lambda: clusters.print_clusters(result))

@@ -1,0 +1,34 @@
+from typing import Annotated
+
+import typer
+
+from dimsim.cli import options, views
+from dimsim.cli.output import emit
+
+
+def command(
+    trace: options.TraceArgument,
+    region: Annotated[str | None, typer.Option(metavar="NAME", help="Fold this region.")] = None,
+    cluster: Annotated[int | None, typer.Option(metavar="N", help="Fold this cluster.")] = None,
+    window: options.WindowOption = "whole",
+    csv: options.CsvOption = None,
+    plot: options.PlotOption = None,
+    as_json: options.JsonOption = False,
+) -> None:
+    """Look inside a repeated region or cluster: merge its samples, and find phases and their rates.
+
+    By default it folds the repeated region with the most time, or else cluster 1.
+
+    \b
+    Example:
+      dimsim trace -n 2 --sample 5ms -o run -- python solver.py
+      dimsim fold run --cluster 1 --plot folded.png
+    """
+    from dimsim.analysis.folding import fold
+    from dimsim.report import folds
+
+    result = fold(options.run_from(trace, window), region=region, cluster=cluster)
+    views.save_plot(plot, lambda: folds.folds_figure(result))
+    if csv is not None:
+        folds.write_folds_csv(result, csv)
+    emit(result.to_dict(), as_json, lambda: folds.print_folds(result))
