@@ -14,6 +14,7 @@ import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -149,7 +150,7 @@ def _through_users_launcher(command: list[str], named_mpi: str | None) -> Launch
     for begin, end in zip([0, *colons], [*colons, len(command)], strict=True):
         position = begin + 1 + _program_position(command[begin + 1 : end], named_mpi)
         options = command[begin:position]
-        counts += [b for a, b in zip(options, options[1:], strict=False) if a in _RANK_OPTIONS][:1]
+        counts += [b for a, b in pairwise(options) if a in _RANK_OPTIONS][:1]
         starts_here &= not any(map(_HOST_OPTION.fullmatch, options))
         command[position] = _located(command[position])
         programs.append(position)

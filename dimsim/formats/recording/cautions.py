@@ -48,8 +48,8 @@ def about_clocks(trace: Trace, processes: list[Process]) -> Iterator[str]:
     for host, count in Counter(process.host for process in processes).items():
         if count > cores[host]:
             yield (
-                f"{count} processes ran on the {cores[host]} cores of {host}, so bursts may include "
-                "time spent waiting for a core; record with --clock cpu"
+                f"{count} processes ran on the {cores[host]} cores of {host}, so bursts may "
+                "include time spent waiting for a core; record with --clock cpu"
             )
             return
 

@@ -15,7 +15,7 @@ def _start() -> None:
     sys.path[:] = [entry for entry in sys.path if entry != here]
     package = os.path.dirname(here)  # noqa: PTH120
     spec = PathFinder.find_spec("dimsim_trace", [os.path.dirname(package)])  # noqa: PTH120
-    if spec and spec.loader and sys.version_info >= (3, 9):  # noqa: UP036
+    if spec and spec.loader and sys.version_info >= (3, 9):
         from importlib.util import module_from_spec
 
         sys.modules[spec.name] = module_from_spec(spec)

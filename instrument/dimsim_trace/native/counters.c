@@ -30,7 +30,7 @@ int perf_open(struct perf_event_attr *event, int leader) {
 
 static void switch_set(Stream *s, int request) {
     if (s->counter_files[s->set][0] >= 0)
-        ioctl(s->counter_files[s->set][0], request, PERF_IOC_FLAG_GROUP);
+        ioctl(s->counter_files[s->set][0], request, 0); /* the others follow their leader */
     s->set_since = wall_ticks();
 }
 

@@ -256,11 +256,16 @@ void with_neighbours(Stream *s, int flags, MPI_Comm comm, Blocks out, Blocks in)
 /* sites.c and python.c */
 typedef struct { void *frame, *code, *instruction, *file, *function; } PythonFrame;
 uint32_t site_of_call(Stream *s, Caller caller);
-uint32_t site_of_function(Stream *s, void *function);
+uint32_t site_of_function(Stream *s, const void *function);
 uint32_t site_of_sample(Stream *s, void *interrupted);
 bool python_innermost(PythonFrame *frame, bool careful);
 bool python_outward(PythonFrame *frame, bool careful);
 int python_describe(const PythonFrame *frame, char *function, char *file, size_t room);
+
+/* openmp.c */
+bool openmp_fork(void);
+bool openmp_work_enter(const void *code);
+void openmp_note_tasks(void);
 
 /* counters.c and sampling.c */
 struct perf_event_attr;

@@ -191,7 +191,7 @@ uint32_t site_of_call(Stream *s, Caller caller) {
     return unwound(s, caller.address, process.depth, false);
 }
 
-uint32_t site_of_function(Stream *s, void *function) {
+uint32_t site_of_function(Stream *s, const void *function) {
     return native(s, 0, (uintptr_t)function)->id;
 }
 

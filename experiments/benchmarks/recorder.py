@@ -1,0 +1,166 @@
+"""What recording costs, traced against untraced in one run, and how far CPU-time mode is off.
+
+python experiments/benchmarks/recorder.py [calls] [lammps] [crowded]
+"""
+
+import argparse
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+from common import DIMSIM, Command, print_rows, run_once
+
+from dimsim.formats import load
+from dimsim.machine import Machine
+from dimsim.study.simulate import simulate
+from dimsim.trace.window import select_window
+from dimsim_trace.errors import CannotRecordError
+from dimsim_trace.installation import Mpi, find_mpi
+
+PROGRAMS = Path(__file__).resolve().parents[1] / "programs"
+TARGET_NS = {"C": 100, "Fortran": 100, "mpi4py": 300}
+
+
+def traced(folder: Path, ranks: int, program: Command) -> list[str | Path]:
+    return [*DIMSIM, "trace", "--force", "-n", str(ranks), "-o", folder / "run", "--", *program]
+
+
+def compiled(mpi: Mpi, source: str, folder: Path) -> Path:
+    program = folder / f"{source}.{mpi.family}"
+    compiler = mpi.compiler("fortran" if source.endswith(".f90") else "c")
+    subprocess.run([compiler, "-O2", "-g", "-w", PROGRAMS / source, "-o", program], check=True)
+    return program
+
+
+def looping_programs(folder: Path) -> Iterator[tuple[str, Mpi, Command]]:
+    for family in ("mpich", "openmpi"):
+        choice = [] if find_mpi().family == family else ["env", f"MPI4PY_MPIABI={family}"]
+        python = [*choice, sys.executable]
+        try:
+            mpi = find_mpi(python)
+            yield "C", mpi, [compiled(mpi, "call_cost.c", folder)]
+            yield "mpi4py", mpi, [*python, PROGRAMS / "call_cost.py"]
+            yield "Fortran", mpi, [compiled(mpi, "call_cost.f90", folder)]
+        except CannotRecordError as error:
+            print(f"left out: {error}", file=sys.stderr)
+
+
+def call_costs(folder: Path, repeats: int) -> None:
+    rows = []
+    for language, mpi, program in looping_programs(folder):
+        os.environ.update(mpi.environment())
+        times: dict[str, tuple[list[float], list[float]]] = {}
+        for _ in range(repeats):
+            commands = ([*mpi.launch_command(1), *program], traced(folder, 1, program))
+            for side, command in enumerate(commands):
+                for loop, ns in re.findall(r"(?m)^(.+): +([\d.]+)$", run_once(command).output):
+                    times.setdefault(loop, ([], []))[side].append(float(ns))
+        stored = sum(path.stat().st_size for path in (folder / "run").iterdir())
+        per_call = stored / len(load(folder / "run").calls)
+        for loop, (plain, recorded) in times.items():
+            figures = (
+                median(plain),
+                median(recorded) - median(plain),
+                TARGET_NS[language],
+                per_call,
+            )
+            rows.append([language, mpi.family, loop, *(f"{figure:.0f}" for figure in figures)])
+    header = [
+        "Language",
+        "MPI",
+        "Loop",
+        "Untraced (ns)",
+        "Added (ns)",
+        "Target (ns)",
+        "Bytes a call",
+    ]
+    print_rows(header, rows)
+
+
+def melt(examples: Path) -> list[str | Path] | None:
+    script = examples / "melt" / "in.melt"
+    if shutil.which("lmp") and script.exists():
+        return ["lmp", "-in", script, "-log", "none"]
+    print("left out: LAMMPS and its examples are not installed", file=sys.stderr)
+    return None
+
+
+def lammps_slowdown(folder: Path, repeats: int, program: Command) -> None:
+    mpi = find_mpi(["lmp"])
+    os.environ.update(mpi.environment())
+    commands = ([*mpi.launch_command(2), *program], traced(folder, 2, program))
+    costs = [[run_once(command, folder) for command in commands] for _ in range(repeats)]
+    whole = np.array([[cost.seconds for cost in pair] for pair in costs])
+    loop = np.array(
+        [
+            [float(re.findall(r"Loop time of (\S+)", cost.output)[0]) for cost in pair]
+            for pair in costs
+        ]
+    )
+    rows = []
+    for name, times in (("its own loop time", loop), ("the whole command", whole)):
+        low, middle, high = 100 * (np.percentile(times[:, 1] / times[:, 0], [25, 50, 75]) - 1)
+        seconds = (f"{value:.4f}" for value in np.median(times, axis=0))
+        rows.append([name, *seconds, f"{middle:+.1f} %", f"{low:+.1f} to {high:+.1f} %"])
+    print_rows(
+        ["LAMMPS melt, 2 ranks", "Untraced (s)", "Traced (s)", "Slower by", "Quartiles"], rows
+    )
+
+
+def compute_and_prediction(run: Path) -> tuple[float, float, float]:
+    trace = select_window(load(run), "mpi")
+    lengths = np.sort(trace.bursts.duration)
+    typical = lengths[np.searchsorted(np.cumsum(lengths), lengths.sum() / 2)]
+    return lengths.sum(), simulate(trace, Machine.load("ideal")).runtime_s, typical
+
+
+def crowding_error(folder: Path, repeats: int, lammps: Command | None) -> None:
+    """Two ranks on one core, in CPU time, against the same two on a core each."""
+    sweeps = compiled(find_mpi(), "sweeps.c", folder)
+    programs: dict[str, Command] = {
+        "sweeps 32 kB": [sweeps, "32", "8", "20000"],
+        "sweeps 768 kB, once": [sweeps, "768", "1", "10000"],
+        "sweeps 768 kB, 10 times": [sweeps, "768", "10", "2000"],
+        "sweeps 768 kB, 100 times": [sweeps, "768", "100", "200"],
+        "halo.py": [sys.executable, PROGRAMS / "halo.py", "100"],
+    } | ({"LAMMPS melt": lammps} if lammps else {})
+    # Open MPI would bind the ranks to cores of its own choice.
+    one_core = ["env", "OMPI_MCA_hwloc_base_binding_policy=none", "taskset", "-c"]
+    one_core.append(str(min(os.sched_getaffinity(0))))
+    rows = []
+    for name, program in programs.items():
+        figures = np.zeros((repeats, 2, 3))
+        for turn, side in np.ndindex(repeats, 2):
+            run_once([*one_core * side, *traced(folder, 2, program)], folder)
+            figures[turn, side] = compute_and_prediction(folder / "run")
+        roomy, crowded = np.median(figures, axis=0)
+        errors = (f"{100 * (crowded[i] / roomy[i] - 1):+.1f} %" for i in (0, 1))
+        rows.append([name, f"{roomy[2] / 1e3:,.0f}", *errors])
+    print_rows(["Program", "Typical burst (µs)", "Compute time", "Predicted run time"], rows)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=["calls", "lammps", "crowded"])
+    parser.add_argument("--repeats", type=int, default=3, help="LAMMPS takes five times as many")
+    parser.add_argument("--lammps-examples", type=Path, default=Path("/usr/share/lammps/examples"))
+    arguments = parser.parse_args()
+    lammps = melt(arguments.lammps_examples)
+    with tempfile.TemporaryDirectory() as name:
+        if "calls" in arguments.parts:
+            call_costs(Path(name), arguments.repeats)
+        if "lammps" in arguments.parts and lammps:
+            lammps_slowdown(Path(name), 5 * arguments.repeats, lammps)
+        if "crowded" in arguments.parts:
+            crowding_error(Path(name), arguments.repeats, lammps)
+
+
+if __name__ == "__main__":
+    main()
