@@ -5,14 +5,6 @@ import numpy as np
 from libc.stdint cimport INT64_MIN, int64_t, uint8_t, uint64_t
 from libcpp.vector cimport vector
 
-cdef extern from "<charconv>" nogil:
-    """
-    static char* print_number(char* at, int64_t value) {
-        return std::to_chars(at, at + 20, value).ptr;
-    }
-    """
-    char* print_number(char* at, int64_t value)
-
 cdef int64_t omit = INT64_MIN, line_break = INT64_MIN + 1, in_seconds = INT64_MIN + 2
 OMIT, BREAK, SECONDS = omit, line_break, in_seconds
 

@@ -5,15 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dimsim.formats.number_lines import Fields, only_where, unmarked
+from dimsim.formats.number_lines import Fields, unmarked
 from dimsim.formats.paraver.collectives import ROOTED
 from dimsim.formats.paraver.messages import BLOCKING_RECEIVES
 from dimsim.formats.paraver.numbering import Numbering, is_reserved, with_region_events
 from dimsim.trace import NONE, CollectiveFlag, Events, MessageFlag, Operation, Trace
 from dimsim.trace._search import first_after
 from dimsim.trace.mpi import CallKind, calls_of_kind
-from dimsim.trace.protocols import has_flag, made_by, marked_rendezvous
 from dimsim.trace.nesting import location_ends
+from dimsim.trace.protocols import has_flag, made_by, marked_rendezvous
 from dimsim.trace.table import Column
 
 _SEND, _RECEIVE, _COLLECTIVE, _EVENT = 2, 3, 10, 20
@@ -86,7 +86,7 @@ class _Program:
         return Steps((call.astype(np.int64) + rank) * len(_TURNS) + turn, rank, clock, fields)
 
     def _in(self, call: Column, turn: int, wanted: Column, *fields: Column | int) -> Steps:
-        """A record in each call that is wanted; `fields` has its kind and what follows the thread."""
+        """A record in each wanted call. `fields` has its kind and what follows the thread."""
         chosen = np.flatnonzero(wanted & (call != NONE))
         call = call[chosen]
         rank = self.trace.calls.location[call]

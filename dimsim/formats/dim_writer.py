@@ -13,6 +13,7 @@ from dimsim.formats.dim_steps import Steps, program_steps, with_whole_instances
 from dimsim.formats.number_lines import BREAK, SECONDS, Fields, Records, only_where
 from dimsim.formats.paraver.label_writing import one_line
 from dimsim.trace import NONE, Trace
+from dimsim.trace.checks import impossible_messages
 from dimsim.trace.table import Column
 
 _BURST = 1
@@ -51,7 +52,8 @@ def _header(trace: Trace, path: Path, table_offset: int) -> bytes:
     """Of one length whatever the offset, which is known last."""
     name = one_line(path.name).replace('"', "'").replace(":", "-")
     threads = ",".join("1" * trace.ranks)
-    line = f'#DIMEMAS:"{name}":1,{table_offset}:{trace.ranks}({threads}),{len(trace.communicators)},0,0'
+    line = f'#DIMEMAS:"{name}":1,{table_offset}:{trace.ranks}({threads})'
+    line += f",{len(trace.communicators)},0,0"
     return line.encode() + b" " * (_OFFSET_ROOM - len(str(table_offset))) + b"\n"
 
 
@@ -88,11 +90,20 @@ def _refuse_communicating_threads(trace: Trace) -> None:
         )
 
 
+def about_impossible_messages(trace: Trace) -> Iterator[str]:
+    if count := len(impossible_messages(trace)):
+        yield (
+            f"{count:,} messages arrive before they leave; if Dimemas deadlocks on them, it still "
+            "exits with status 0 and prints a time. `dimsim simulate` repairs them"
+        )
+
+
 def _losses(trace: Trace) -> Iterator[str]:
+    yield from about_impossible_messages(trace)
     if len(trace.locations) > trace.ranks:
         yield "a .dim keeps only each rank's first thread; its time outside MPI is all computation"
     messages = trace.messages
     if trace.partners_may_be_missing and (lost := np.count_nonzero(messages.send_call == NONE)):
-        yield f"{lost:,} receives whose send is not in the trace are left out, or Dimemas would hang"
+        yield f"{lost:,} receives whose send is not in the trace are left out"
     if (messages.probe_call != NONE).any():
         yield "a .dim has no probes: the receive that follows one does its waiting"

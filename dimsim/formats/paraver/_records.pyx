@@ -4,15 +4,38 @@ from libc.stdint cimport INT64_MAX
 from libc.string cimport memchr
 
 from dimsim.errors import InputError
+from dimsim.formats.paraver import codes
 
 
 cdef class RecordParser:
     """Calls `record` or `message` for the first application, with times in nanoseconds."""
 
     def __init__(self, header, path):
+        self.codes = Codes(
+            running=codes.RUNNING,
+            first_mpi=codes.POINT_TO_POINT,
+            last_mpi=codes.MPI_IO,
+            bytes_sent=codes.BYTES_SENT,
+            bytes_received=codes.BYTES_RECEIVED,
+            communicator=codes.COMMUNICATOR,
+            collective_turn=codes.COLLECTIVE_TURN,
+            completed_after=codes.COMPLETED_AFTER,
+            caller=codes.CALLER,
+            caller_line=codes.CALLER_LINE,
+            sample=codes.SAMPLED_FUNCTION,
+            depths=codes.STACK_DEPTHS,
+            message_detail=codes.MESSAGE_DETAILS[0],
+            message_details=len(codes.MESSAGE_DETAILS),
+            presets=codes.PRESET_COUNTERS,
+            natives=codes.NATIVE_COUNTERS,
+            uncores=codes.UNCORE_COUNTERS,
+            counter_range=codes.COUNTER_RANGE,
+            counter_set=codes.COUNTER_SET,
+            old_counter_set=codes.OLD_COUNTER_SET,
+        )
         self.path = path
         self.unit_ns = header.unit_ns
-        self.latest_time = INT64_MAX // 2 // self.unit_ns  # so that two times can be added
+        self.time_limit = INT64_MAX // 2 // self.unit_ns  # so that two times can be added
         self.applications = header.applications
         self.threads = header.threads.tolist()
         self.second_thread = header.second_thread_locations().tolist()
@@ -82,11 +105,16 @@ cdef class RecordParser:
         elif count < 11:
             self.refuse("a record of type 4 needs 11 fields")
         self.to_ns(field + TIME)
-        self.counts[kind] += 1
 
         cdef int32_t location = self.location_at(field + APPLICATION)
         cdef int32_t receiver = self.location_at(field + RECEIVER) if kind == MESSAGE else 0
+        self.counts[kind] += 1
+        if kind != MESSAGE:
+            self.latest_time_seen = max(
+                self.latest_time_seen, field[TIME], field[STATE_END] if kind == STATE else 0
+            )
         if location < 0 or receiver < 0:
+            self.messages_left_out += kind == MESSAGE
             return self.left_out(field, count)
         if kind == MESSAGE:
             return self.message(location, receiver, field)
@@ -108,7 +136,7 @@ cdef class RecordParser:
         return self.second_thread[rank] + name[2] - 2
 
     cdef int to_ns(self, int64_t* time) except -1 nogil:
-        if not 0 <= time[0] <= self.latest_time:
+        if not 0 <= time[0] <= self.time_limit:
             self.refuse("a time is negative, or beyond the limit of 2^62 ns")
         time[0] *= self.unit_ns
         return 0

@@ -3,6 +3,7 @@ from typing import Any
 
 from dimsim.formats.paraver._records import RecordParser
 from dimsim.formats.paraver.header import Header
+from dimsim.trace.table import Column
 
 OWN_RANK: int
 
@@ -13,9 +14,12 @@ class Scanner(RecordParser):
     backward_states: int
     calls_not_left: int
     sample_records: int
-    messages_left_out: int
     def __init__(
-        self, header: Header, path: Path, sampled: bool = False, earlier: Scanner | None = None
+        self,
+        header: Header,
+        path: Path,
+        wanted: Column,
+        sampled: bool = False,
+        earlier: Scanner | None = None,
     ) -> None: ...
-    def latest_time_seen(self) -> int: ...
     def finish(self) -> dict[str, Any]: ...

@@ -11,27 +11,13 @@ from libcpp.vector cimport vector
 
 from dimsim.formats.paraver._records cimport *
 
-from dimsim.formats.paraver import codes
-
 cdef extern from *:
     int lowest_bit "__builtin_ctzll"(uint64_t) nogil
 
-cdef int64_t RUNNING = codes.RUNNING, DEPTHS = codes.STACK_DEPTHS
-cdef int64_t FIRST_MPI = codes.POINT_TO_POINT, LAST_MPI = codes.MPI_IO
-cdef int64_t BYTES_SENT = codes.BYTES_SENT, BYTES_RECEIVED = codes.BYTES_RECEIVED
-cdef int64_t IS_ROOT = codes.IS_ROOT, COMMUNICATOR = codes.COMMUNICATOR
-cdef int64_t CALLER = codes.CALLER, CALLER_LINE = codes.CALLER_LINE, SAMPLE = codes.SAMPLED_FUNCTION
-cdef int64_t PRESETS = codes.PRESET_COUNTERS, NATIVES = codes.NATIVE_COUNTERS
-cdef int64_t UNCORES = codes.UNCORE_COUNTERS, COUNTER_RANGE = codes.COUNTER_RANGE
-cdef int64_t COUNTER_SET = codes.COUNTER_SET, OLD_COUNTER_SET = codes.OLD_COUNTER_SET
-cdef int64_t COMPLETED_AFTER = codes.COMPLETED_AFTER
-cdef int64_t MESSAGE_DETAIL = codes.MESSAGE_DETAILS[0], MESSAGE_DETAILS = len(codes.MESSAGE_DETAILS)
-
 cdef enum:
-    NONE = -1
+    UNWANTED = -2
     SPOILED = -2  # a count that later readings cannot make known
     MOST_COUNTERS = 64  # the bits of a mask; further counters stay events
-    MOST_FUNCTIONS = 32767
 
 cpdef enum:
     OWN_RANK = -2  # as a collective's root; otherwise NONE, or a rank in the communicator
@@ -44,7 +30,7 @@ ctypedef fused number:
 
 cdef struct Details:  # of a call, gathered from the records at its entry
     int64_t time, sent, received, communicator
-    int32_t site, root, done_after
+    int32_t site, root, done_after, turn
     bint collective, used
 
 
@@ -113,7 +99,7 @@ cdef class Scanner(RecordParser):
     cdef Grouping calls, bursts, overheads, events, samples, collectives
     cdef vector[int64_t] call_begin, call_end, burst_begin, burst_end
     cdef vector[int16_t] call_function, function_of_value
-    cdef vector[int32_t] call_site, sample_site, collective_call, root, done_after
+    cdef vector[int32_t] call_site, sample_site, collective_call, root, done_after, turn
     cdef vector[int64_t] overhead_begin, overhead_end, overhead_state
     cdef vector[int64_t] event_time, event_type, event_value, sample_time
     cdef vector[int64_t] sent, received, communicator
@@ -130,14 +116,15 @@ cdef class Scanner(RecordParser):
     cdef string key
 
     cdef readonly bint has_samples
-    cdef readonly int64_t last_time, late_records, overlapping_states, backward_states
-    cdef readonly int64_t calls_not_left, sample_records, messages_left_out
+    cdef readonly int64_t late_records, overlapping_states, backward_states
+    cdef readonly int64_t calls_not_left, sample_records
 
-    def __init__(self, header, path, bint sampled=False, Scanner earlier=None):
+    def __init__(self, header, path, wanted, bint sampled=False, Scanner earlier=None):
+        """Only the locations in the mask `wanted` are read, with the messages that they send."""
         super().__init__(header, path)
         self.sampled = sampled
-        self.slots.assign(<size_t> header.threads.sum(), NONE)
-        self.message_details.resize(MESSAGE_DETAILS)
+        self.slots = np.where(wanted, NONE, UNWANTED).tolist()
+        self.message_details.resize(self.codes.message_details)
         self.function_of_value.assign(MOST_FUNCTIONS, NONE)
         self.calls, self.bursts, self.overheads = Grouping(), Grouping(), Grouping()
         self.events, self.samples, self.collectives = Grouping(), Grouping(), Grouping()
@@ -150,16 +137,15 @@ cdef class Scanner(RecordParser):
 
     cdef int left_out(self, int64_t* field, size_t count) except -1 nogil:
         cdef size_t at
-        self.messages_left_out += field[KIND] == MESSAGE
-        if field[KIND] != MESSAGE:
-            self.last_time = max(self.last_time, field[STATE_END if field[KIND] == STATE else TIME])
         if field[KIND] == EVENT:
             for at in range(FIRST_PAIR, count, 2):
-                self.sample_records += field[at] == SAMPLE
+                self.sample_records += field[at] == self.codes.sample
         return 0
 
     cdef int message(self, int32_t sender, int32_t receiver, int64_t* field) except -1 nogil:
         cdef size_t which
+        if self.slots[sender] == UNWANTED:
+            return 0
         if self.detailed == pair[int32_t, int64_t](sender, field[PHYSICAL_SEND]):
             for which in range(self.next_details.size()):
                 if self.next_details[which] != NONE:
@@ -177,10 +163,14 @@ cdef class Scanner(RecordParser):
         return 0
 
     cdef int record(self, int32_t location, int64_t* field, size_t count) except -1 nogil:
+        if self.slots[location] == UNWANTED:
+            return 0
         if self.slots[location] == NONE:
             self.add_thread(location)
         cdef int32_t slot = self.slots[location]
         cdef Thread* thread = &self.states[slot]
+        if field[KIND] == EVENT and meaning(&self.codes, field[FIRST_PAIR], 0) == MESSAGE_DETAIL:
+            return self.details_of_next_message(location, field, count)
         if field[TIME] < thread.clock:
             return self.set_aside(slot, field, count)
         if self.second_pass:
@@ -206,7 +196,7 @@ cdef class Scanner(RecordParser):
             self.late_fields.push_back(count)
             for at in range(count):
                 self.late_fields.push_back(field[at])
-                self.has_samples |= field[KIND] == EVENT and at % 2 == 0 and field[at] == SAMPLE
+                self.has_samples |= field[KIND] == EVENT and at % 2 == 0 and field[at] == self.codes.sample
         return 0
 
     cdef int catch_up(self, int32_t slot, int64_t time) except -1 nogil:
@@ -245,7 +235,7 @@ cdef class Scanner(RecordParser):
         thread.state_end = end
         thread.last_time = max(thread.last_time, end)
         self.release_state(thread)
-        if value != RUNNING:
+        if value != self.codes.running:
             thread.held_begin, thread.held_end, thread.held_state = begin, end, value
             return 0
         if end > begin:
@@ -273,30 +263,30 @@ cdef class Scanner(RecordParser):
 
     cdef int event(self, Thread* thread, int64_t* at, int64_t* end) except -1 nogil:
         cdef int64_t kind, value
+        cdef Meaning means
         cdef bint entered = False
         while at < end:
             kind, value = at[0], at[1]
             at += 2
-            if is_counter(kind) and self.reading(thread, kind, value):
+            means = meaning(&self.codes, kind, value)
+            if means == READING and self.reading(thread, kind, value):
                 pass
-            elif FIRST_MPI <= kind <= LAST_MPI and 0 <= value < MOST_FUNCTIONS:
-                if value:
-                    if entered:
-                        self.describe_call(thread)
-                    self.enter(thread, kind, value)
-                    entered = True
-                elif kind == thread.open_type:
+            elif means == CALL and value:
+                if entered:
+                    self.describe_call(thread)
+                self.enter(thread, kind, value)
+                entered = True
+            elif means == CALL:
+                if kind == thread.open_type:
                     self.call_end[thread.call] = thread.clock
                     thread.open_type = 0
-            elif within(kind, CALLER, DEPTHS) or within(kind, CALLER_LINE, DEPTHS):
+            elif means == CALLER_FRAME:
                 add_frame(self.callers, kind, value)
-            elif BYTES_SENT <= kind <= COMMUNICATOR or kind == COMPLETED_AFTER:
+            elif means == COLLECTIVE_DETAIL:
                 self.collective_detail(thread, kind, value)
-            elif within(kind, SAMPLE, 2 * DEPTHS):
-                self.sample_records += kind == SAMPLE
+            elif means == SAMPLED_FRAME:
+                self.sample_records += kind == self.codes.sample
                 add_frame(self.sampled_stack, kind, value)
-            elif within(kind, MESSAGE_DETAIL, MESSAGE_DETAILS):
-                self.message_detail(thread, kind - MESSAGE_DETAIL, value)
             else:
                 self.other_event(thread, kind, value)
         if self.sampled_stack.size():
@@ -306,7 +296,7 @@ cdef class Scanner(RecordParser):
         return self.note_callers(thread)
 
     cdef int other_event(self, Thread* thread, int64_t kind, int64_t value) except -1 nogil:
-        if kind == COUNTER_SET or kind == OLD_COUNTER_SET:
+        if kind == self.codes.counter_set or kind == self.codes.old_counter_set:
             thread.set_changed = True
         self.events.location.push_back(thread.location)
         self.event_time.push_back(thread.clock)
@@ -339,29 +329,34 @@ cdef class Scanner(RecordParser):
 
     cdef inline Details* details_now(self, Thread* thread) noexcept nogil:
         if thread.details.time != thread.clock:
-            thread.details = Details(thread.clock, 0, 0, NONE, NONE, NONE, NONE, False, False)
+            thread.details = Details(thread.clock, 0, 0, NONE, NONE, NONE, NONE, NONE, False, False)
         return &thread.details
 
     cdef void collective_detail(self, Thread* thread, int64_t kind, int64_t value) noexcept nogil:
         cdef Details* details = self.details_now(thread)
         details.collective = True
-        if kind == BYTES_SENT:
+        if kind == self.codes.bytes_sent:
             details.sent = value
-        elif kind == BYTES_RECEIVED:
+        elif kind == self.codes.bytes_received:
             details.received = value
-        elif kind == COMMUNICATOR:
+        elif kind == self.codes.communicator:
             details.communicator = value
-        elif kind == COMPLETED_AFTER:
+        elif kind == self.codes.completed_after:
             details.done_after = small(value)
+        elif kind == self.codes.collective_turn:
+            details.turn = small(value)
         elif value:
             details.root = OWN_RANK
 
-    cdef int message_detail(self, Thread* thread, int64_t which, int64_t value) except -1 nogil:
-        if self.detailed != pair[int32_t, int64_t](thread.location, thread.clock):
-            self.detailed = pair[int32_t, int64_t](thread.location, thread.clock)
-            self.next_details.clear()
-        self.next_details.resize(MESSAGE_DETAILS, NONE)
-        self.next_details[which] = small(value)
+    cdef int details_of_next_message(
+        self, int32_t sender, int64_t* field, size_t count
+    ) except -1 nogil:
+        cdef size_t at
+        self.detailed = pair[int32_t, int64_t](sender, field[TIME])
+        self.next_details.assign(self.codes.message_details, NONE)
+        for at in range(FIRST_PAIR, count, 2):
+            if meaning(&self.codes, field[at], 0) == MESSAGE_DETAIL:
+                self.next_details[field[at] - self.codes.message_detail] = small(field[at + 1])
         return 0
 
     cdef inline int note_callers(self, Thread* thread) except -1 nogil:
@@ -387,6 +382,7 @@ cdef class Scanner(RecordParser):
             self.communicator.push_back(details.communicator)
             self.root.push_back(details.root)
             self.done_after.push_back(details.done_after)
+            self.turn.push_back(details.turn)
             details.collective = False
         return 0
 
@@ -477,12 +473,6 @@ cdef class Scanner(RecordParser):
         self.sample_site.push_back(NONE)
         return 0
 
-    def latest_time_seen(self):
-        cdef int64_t latest = self.last_time
-        for slot in range(self.states.size()):
-            latest = max(latest, self.states[slot].last_time)
-        return latest
-
     def finish(self):
         """Hands over the columns of each table, and the numbers that they refer to."""
         cdef size_t slot, locations = self.slots.size()
@@ -518,6 +508,7 @@ cdef class Scanner(RecordParser):
             "communicator": drain[int64_t](self.communicator, places),
             "root": drain[int32_t](self.root, places),
             "done_after": drain[int32_t](self.done_after, places),
+            "turn": drain[int32_t](self.turn, places),
         }
         del call_places
         location, places = self.bursts.finish(locations)
@@ -552,7 +543,7 @@ cdef class Scanner(RecordParser):
         for slot in range(self.message_details.size()):
             if self.message_details[slot].size():
                 self.message_details[slot].resize(self.sender.size(), NONE)
-                details[MESSAGE_DETAIL + slot] = drain[int32_t](self.message_details[slot])
+                details[self.codes.message_detail + slot] = drain[int32_t](self.message_details[slot])
         tables["messages"] = {
             "sender": drain[int32_t](self.sender),
             "receiver": drain[int32_t](self.receiver),
@@ -575,18 +566,8 @@ cdef class Scanner(RecordParser):
         return columns
 
 
-cdef inline bint within(int64_t kind, int64_t first, int64_t count) noexcept nogil:
-    return <uint64_t> kind - <uint64_t> first < <uint64_t> count
-
-
 cdef inline int32_t small(int64_t value) noexcept nogil:
     return <int32_t> value if 0 <= value < 0x40000000 else <int32_t> NONE
-
-
-cdef inline bint is_counter(int64_t kind) noexcept nogil:
-    if within(kind, PRESETS, COUNTER_RANGE):
-        return kind != OLD_COUNTER_SET
-    return within(kind, NATIVES, COUNTER_RANGE) or within(kind, UNCORES, COUNTER_RANGE)
 
 
 cdef inline int add_frame(vector[int64_t]& stack, int64_t kind, int64_t value) except -1 nogil:

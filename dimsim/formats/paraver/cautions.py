@@ -1,23 +1,60 @@
 """What a user should know before trusting a number from this file."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 
 from dimsim.formats.paraver import codes
+from dimsim.formats.paraver._records import RecordParser
 from dimsim.formats.paraver._scanner import Scanner
-from dimsim.formats.paraver.header import Header
+from dimsim.formats.paraver.header import Header, Remarks
 from dimsim.trace import Operation, Trace
 from dimsim.trace.mpi import CallKind, calls_of_kind, functions_where, operation_of
 
 _NOTICEABLE_SHARE = 0.01
 
 
-def about_records(scanner: Scanner, header: Header) -> Iterator[str]:
+def with_ending(
+    trace: Trace, parser: RecordParser, header: Header, remarks: Remarks, *, whole: bool
+) -> Trace:
+    """Checks the header's duration against the records, and whether the file is cut off."""
+    last, duration = parser.latest_time_seen, header.duration_ns
+    marks = trace.events.value[trace.events.type == codes.APPLICATION]
+    unfinished = np.count_nonzero(marks) > np.count_nonzero(marks == 0) and not remarks.is_cut
+    if not whole or (not remarks.has_end_mark if remarks.notes else unfinished):
+        return trace.replace(runtime_ns=last, truncated=True).with_warnings(
+            f"the file is cut off after line {parser.line:,}; its whole records reach "
+            f"{last / 1e9:.6g} s of {duration / 1e9:.6g} s"
+        )
+    span = f"the header says {duration / 1e9:.9g} s, but the records end at {last / 1e9:.9g} s"
+    if last > duration:
+        return trace.replace(runtime_ns=last).with_warnings(f"{span}, which is taken as the end")
+    if last < duration and not (remarks.is_cut or remarks.notes):
+        return trace.with_warnings(f"{span}: the file may be cut off")
+    return trace
+
+
+def with_notes(trace: Trace, notes: Mapping[str, Any]) -> Trace:
+    """Restores what dimsim noted when it wrote the file."""
+    return trace.replace(
+        timing=notes.get("timing", "measured"),
+        truncated=trace.truncated or notes.get("truncated", False),
+        partners_may_be_missing=trace.truncated or notes.get("partners_may_be_missing", True),
+        not_replayable=notes.get("not_replayable") or trace.not_replayable,
+        warnings=tuple(dict.fromkeys([*notes.get("warnings", ()), *trace.warnings])),
+        metadata={**notes.get("metadata", {}), **trace.metadata},
+    )
+
+
+def about_applications(parser: RecordParser, header: Header) -> Iterator[str]:
     if header.applications > 1:
-        lost = scanner.messages_left_out
+        lost = parser.messages_left_out
         messages = f", and {lost:,} messages with the others are left out" if lost else ""
         yield f"the file holds {header.applications} applications; only the first is read{messages}"
+
+
+def about_records(scanner: Scanner) -> Iterator[str]:
     if scanner.backward_states:
         yield f"{scanner.backward_states:,} states end before they begin and are left out"
     if scanner.overlapping_states:

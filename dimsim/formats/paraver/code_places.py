@@ -8,12 +8,6 @@ from dimsim.trace import NONE, Events, Regions, Site, Trace
 from dimsim.trace.table import Column
 
 PARALLEL_REGION = "OpenMP parallel"
-REGION_TYPES = (
-    codes.USER_FUNCTION,
-    codes.OPENMP_PARALLEL,
-    codes.OPENMP_FUNCTION,
-    codes.OPENMP_TASK,
-)
 _LINE_TYPES = {codes.SAMPLED_FUNCTION: codes.SAMPLED_LINE, codes.CALLER: codes.CALLER_LINE}
 
 
@@ -54,19 +48,20 @@ class Sites:
         return tuple(self._numbers)
 
 
+def region_name(labels: Labels, kind: int, value: int) -> str:
+    return PARALLEL_REGION if kind == codes.OPENMP_PARALLEL else labels.routine(kind, value)
+
+
 def with_regions(trace: Trace, labels: Labels, last_times: Column) -> Trace:
-    edges = trace.events.take(np.isin(trace.events.type, REGION_TYPES))
+    edges = trace.events.take(np.isin(trace.events.type, codes.REGION_TYPES))
     row, end, depth = _linking.nest(edges, last_times)
     opened = edges.take(row)
     names: dict[str, int] = {}
     name = np.empty(len(row), np.int32)
-    for kind in REGION_TYPES:
+    for kind in codes.REGION_TYPES:
         own = opened.type == kind
         values, which = np.unique(opened.value[own], return_inverse=True)
-        titles = [
-            PARALLEL_REGION if kind == codes.OPENMP_PARALLEL else labels.routine(kind, value)
-            for value in values.tolist()
-        ]
+        titles = [region_name(labels, kind, value) for value in values.tolist()]
         name[own] = np.array([names.setdefault(t, len(names)) for t in titles], np.int32)[which]
     regions = Regions(location=opened.location, begin=opened.time, end=end, name=name, depth=depth)
     return trace.replace(regions=regions, region_names=tuple(names))

@@ -35,13 +35,15 @@ USER_FUNCTION = 60000019
 OPENMP_PARALLEL = 60000001
 OPENMP_FUNCTION = 60000018
 OPENMP_TASK = 60000023
-LINE_OF_FUNCTION = 100  # added to the three function types above
+REGION_TYPES = (USER_FUNCTION, OPENMP_PARALLEL, OPENMP_FUNCTION, OPENMP_TASK)
+LINE_OF_FUNCTION = 100  # added to a function's type
 GPU_KERNEL = 63000006
 
 APPLICATION = 40000001
 FLUSH = 40000003
 TRACING_MODE = 40000018
 BURST_MODE = 2
+FAILED_POLLS = (50000300, 50000304)  # of MPI_Iprobe, of MPI_Test
 TIME_IN_FAILED_POLLS = (50000301, 50000305)
 
 COUNTER_SET = 41999999
@@ -95,8 +97,8 @@ FUNCTION_NAMES = {
 }
 
 # dimsim's own types, for what the format cannot say. Other tools see them as ordinary events.
-# The first says how many calls later a non-blocking collective was completed; 0 for never.
-COMPLETED_AFTER = 50100100
+COLLECTIVE_TURN = 50100099  # in a cut: the calls on a communicator that met share this number
+COMPLETED_AFTER = 50100100  # so many calls later a non-blocking collective ended; 0 for never
 # At the start of a kernel or copy. The last is the nanoseconds since its launch.
 GPU_WORK_KIND, GPU_WORK_BYTES, GPU_WORK_WAITED = 63100001, 63100002, 63100003
 # These stand in a record just before a message's. A place counts the calls at the message's time,

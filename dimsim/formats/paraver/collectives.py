@@ -30,8 +30,9 @@ def with_collectives(
     operation = operations[trace.calls.function[rows["call"]]]
     operation[(operation == Operation.SETUP) & (numbers[which] == NONE)] = _NO_OPERATION
     done_call = _stated_completions(trace, rows["call"], rows.pop("done_after"))
+    turn = rows.pop("turn")
     described = Collectives(
-        communicator=communicator, operation=operation, done_call=done_call, **rows
+        communicator=communicator, operation=operation, done_call=done_call, instance=turn, **rows
     )
     described = described.take((operation != _NO_OPERATION) & _is_member(trace, described))
 
@@ -40,10 +41,22 @@ def with_collectives(
         call=init,
         operation=np.full(len(init), Operation.SETUP),
         communicator=np.full(len(init), world),
+        instance=np.zeros(len(init)),
     )
     every = Collectives.concatenate([described.replace(root=_roots(trace, described)), setup])
     every = _with_completions(trace, every.take(np.argsort(every.call, kind="stable")))
+    if len(described) and NONE not in described.instance:
+        return trace.replace(collectives=_met_as_stated(every))
     return match_collectives(trace.replace(collectives=every), starts_mid_run=starts_mid_run)
+
+
+def _met_as_stated(rows: Collectives) -> Collectives:
+    """`instance` holds each call's turn on its communicator, as dimsim writes it in a cut."""
+    met = (rows.communicator.astype(np.int64) << 32) + rows.instance
+    instance = np.unique(met, return_inverse=True)[1]
+    root = np.full(len(rows), NONE)
+    np.maximum.at(root, instance, rows.root)
+    return rows.replace(instance=instance, root=root[instance])
 
 
 def _operation(function: str) -> int:

@@ -2,8 +2,6 @@
 
 import json
 import re
-import time
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -14,6 +12,7 @@ from dimsim.errors import InputError
 from dimsim.files import limits
 from dimsim.files.reading import LineChunks
 from dimsim.formats.fields import check_version, json_default
+from dimsim.trace import Trace
 from dimsim.trace.table import Column
 
 MAX_THREADS_PER_RANK = 2**16
@@ -95,6 +94,10 @@ class Remarks:
     notes: dict[str, Any] = field(default_factory=dict)  # of a file that dimsim wrote
     has_end_mark: bool = False
 
+    @property
+    def starts_mid_run(self) -> bool:
+        return self.is_cut or bool(self.notes.get("starts_mid_run"))
+
 
 def read_remarks(lines: list[tuple[int, bytes]], header: Header, path: Path) -> Remarks:
     remarks = Remarks()
@@ -129,32 +132,26 @@ _NOTE_TYPES = {
     "partners_may_be_missing": bool,
     "not_replayable": str,
     "starts_mid_run": bool,
+    "cautioned": bool,
     "warnings": list,
     "metadata": dict,
 }
 
 
-def header_line(duration_ns: int, threads: Column, nodes: Column, communicators: int) -> bytes:
-    """For one application, with a CPU for each thread. Nodes count from 1."""
-    cpus = np.bincount(nodes, threads)[1:].astype(np.int64).tolist()
-    tasks = ",".join(map("{}:{}".format, threads.tolist(), nodes.tolist()))
-    return (
-        f"#Paraver ({time.strftime('%d/%m/%Y at %H:%M')}):{duration_ns}_ns"
-        f":{len(cpus)}({','.join(str(max(count, 1)) for count in cpus)})"
-        f":1:{len(threads)}({tasks}),{communicators}\n"
-    ).encode()
-
-
-def communicator_lines(communicators: Mapping[int, Column]) -> bytes:
-    return "".join(
-        ":".join(map(str, ["c:1", number, len(members), *(members + 1).tolist()])) + "\n"
-        for number, members in communicators.items()
-    ).encode()
-
-
-def notes_line(notes: Mapping[str, Any]) -> bytes:
-    text = json.dumps({**notes, "version": NOTES_VERSION}, default=json_default)
-    return NOTES_PREFIX + text.encode() + b"\n"
+def notes_line(trace: Trace, starts_mid_run: bool, *, cautioned: bool) -> bytes:
+    """What a .prv has no place for. `cautioned` tells that the warnings cover its records."""
+    notes = {
+        "version": NOTES_VERSION,
+        "timing": trace.timing,
+        "truncated": bool(trace.truncated),
+        "partners_may_be_missing": bool(trace.partners_may_be_missing),
+        "not_replayable": trace.not_replayable,
+        "starts_mid_run": bool(starts_mid_run),
+        "cautioned": cautioned,
+        "warnings": trace.warnings,
+        "metadata": {key: value for key, value in trace.metadata.items() if key != "paraver"},
+    }
+    return NOTES_PREFIX + json.dumps(notes, default=json_default).encode() + b"\n"
 
 
 def _notes(text: bytes, path: Path, line: int) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""The text of a .pcf and a .row."""
+"""The text of a .pcf."""
 
 from collections.abc import Iterator, Mapping
 
@@ -7,8 +7,6 @@ import numpy as np
 from dimsim.formats.paraver import codes
 from dimsim.formats.paraver.labels import verbatim
 from dimsim.formats.paraver.numbering import Numbering, is_reserved
-from dimsim.trace import LocationKind, Trace
-from dimsim.trace.table import Column
 
 _OPTIONS = """DEFAULT_OPTIONS
 
@@ -37,6 +35,7 @@ _DETAIL_TYPES = {
     codes.BYTES_RECEIVED: "Recv Size in MPI Global OP",
     codes.IS_ROOT: "Root in MPI Global OP",
     codes.COMMUNICATOR: "Communicator in MPI Global OP",
+    codes.COLLECTIVE_TURN: "Number shared by the calls of one collective",
     codes.COMPLETED_AFTER: "Calls until the collective is completed",
     codes.SEND_PLACE: "Next message: which call at that instant sends",
     codes.POST_PLACE: "Next message: which call at that instant posts",
@@ -102,18 +101,3 @@ def _stack_blocks(numbering: Numbering) -> Iterator[str]:
         functions = {codes.SAMPLED_FUNCTION + n: f"Sampled functions (depth {n})" for n in depths}
         yield _block(functions, routines)
         yield _block({codes.SAMPLED_LINE + n: f"Sampled lines (depth {n})" for n in depths}, lines)
-
-
-def row_text(trace: Trace, order: Column, thread: Column, nodes: list[str]) -> str:
-    """`order` lists the locations as the file does, and `thread` has their numbers there."""
-    locations = trace.locations
-    kinds = np.where(locations.kind[order] == LocationKind.GPU_STREAM, "GPU", "THREAD")
-    threads = [
-        f"{kind} 1.{rank + 1}.{number}"
-        for kind, rank, number in zip(kinds, locations.rank[order], thread[order], strict=True)
-    ]
-    levels = {"NODE": list(map(one_line, nodes)), "THREAD": threads}
-    return "\n".join(
-        f"LEVEL {level} SIZE {len(names)}\n" + "".join(f"{name}\n" for name in names)
-        for level, names in levels.items()
-    )

@@ -8,7 +8,7 @@ import numpy as np
 
 from dimsim.formats.number_lines import OMIT
 from dimsim.formats.paraver import codes
-from dimsim.formats.paraver.code_places import REGION_TYPES, with_regions
+from dimsim.formats.paraver.code_places import with_regions
 from dimsim.formats.paraver.labels import Labels, verbatim
 from dimsim.trace import NONE, Events, EventType, Frame, Regions, Trace
 from dimsim.trace.mpi import CallKind, kind_of
@@ -82,7 +82,8 @@ class Numbering:
     @cached_property
     def counter_types(self) -> dict[str, int]:
         known = {name: codes.PRESET_COUNTERS + at for at, name in codes.PRESET_NAMES.items()}
-        own = count(_FIRST_OWN_COUNTER)
+        known |= self.trace.metadata.get("paraver", {}).get("counter_types", {})
+        own = (kind for kind in count(_FIRST_OWN_COUNTER) if kind not in known.values())
         names = {**self.trace.counters, **self.trace.sample_counters}
         return {name: known.get(name) or next(own) for name in names}
 
@@ -138,7 +139,7 @@ def is_reserved(kinds: Column) -> Column:
     runs = [
         (codes.POINT_TO_POINT, codes.MPI_IO),
         (codes.BYTES_SENT, codes.COMMUNICATOR),
-        (codes.COMPLETED_AFTER, codes.MESSAGE_DETAILS[-1]),
+        (codes.COLLECTIVE_TURN, codes.MESSAGE_DETAILS[-1]),
         (codes.CALLER, codes.CALLER + codes.STACK_DEPTHS - 1),
         (codes.CALLER_LINE, codes.CALLER_LINE + codes.STACK_DEPTHS - 1),
         (codes.SAMPLED_FUNCTION, codes.SAMPLED_LINE + codes.STACK_DEPTHS - 1),
@@ -155,7 +156,9 @@ def with_region_events(trace: Trace) -> Trace:
     marked = with_regions(trace, labels, location_ends(trace))
     if _same_regions(marked, trace):
         return trace
-    edges = trace.events.take(np.isin(trace.events.type, REGION_TYPES) & (trace.events.value != 0))
+    edges = trace.events.take(
+        np.isin(trace.events.type, codes.REGION_TYPES) & (trace.events.value != 0)
+    )
     first_uses = np.unique(marked.regions.name, return_index=True)[1]
     numbers = {
         name: (int(edges.type[row]), int(edges.value[row]))
@@ -173,7 +176,7 @@ def with_region_events(trace: Trace) -> Trace:
     )
 
     pairs = np.array([numbers[title] for title in trace.region_names], np.int64).reshape(-1, 2)
-    others = trace.events.take(~np.isin(trace.events.type, REGION_TYPES))
+    others = trace.events.take(~np.isin(trace.events.type, codes.REGION_TYPES))
     events = Events.concatenate([_edges(trace.regions, pairs), others])
     return trace.replace(
         events=events.take(np.lexsort((events.time, events.location))),

@@ -1,19 +1,20 @@
 """Builds a Trace from a scanned .prv and its labels."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from dimsim.errors import InputError
 from dimsim.formats.paraver import _linking, cautions, codes
+from dimsim.formats.paraver._scanner import Scanner
 from dimsim.formats.paraver.code_places import Sites, burst_sites, with_regions
 from dimsim.formats.paraver.collectives import with_collectives
 from dimsim.formats.paraver.devices import with_device_work
 from dimsim.formats.paraver.header import Header, Remarks, read_header, read_remarks
 from dimsim.formats.paraver.labels import Labels
 from dimsim.formats.paraver.messages import tie_messages
-from dimsim.formats.paraver.scanning import Scan, scan
+from dimsim.formats.paraver.scanning import scan
 from dimsim.trace import (
     NONE,
     UNKNOWN_COUNT,
@@ -30,22 +31,25 @@ from dimsim.trace import (
 from dimsim.trace.nesting import location_ends
 from dimsim.trace.table import Column
 
+_Value = TypeVar("_Value")
 _STREAM_NAMES = ("CUDA", "HIP", "GPU")
 
 
-def read_trace(path: Path) -> Trace:
-    header = read_header(path)
-    scanned = scan(path, header)
-    scanner = scanned.scanner
+def read_trace(path: Path, ranks: list[int] | None = None) -> Trace:
+    """With `ranks`, the others have no rows, and only the messages that these send are read."""
+    header, labels = read_header(path), Labels.beside(path)
+    trace = outline(header, labels)
+    wanted = np.isin(trace.locations.rank, range(trace.ranks) if ranks is None else ranks)
+    scanner, whole = scan(path, header, wanted)
     counts = scanner.record_counts
-    if not any(counts.values()) and (scanned.ends_mid_record or header.duration_ns):
+    if not any(counts.values()) and (not whole or header.duration_ns):
         raise InputError("the file ends before its first record", path, scanner.line + 1)
     remarks = read_remarks(scanner.text_lines, header, path)
-    labels = Labels.beside(path)
     tables = scanner.finish()
 
     sites = Sites(tables["stacks"], labels)
-    trace = _timeline(tables, header, labels, sites)
+    trace = _timeline(trace, tables, labels, sites)
+    counter_types = _by_name({kind: kind for kind in tables["counters"]}, labels)
     trace = _with_states(trace, tables, labels, has_states=bool(counts["state"] or remarks.notes))
     trace = with_device_work(trace, labels)
     messages = tie_messages(trace, tables.pop("messages"), tables.pop("message_details"))
@@ -54,28 +58,34 @@ def read_trace(path: Path) -> Trace:
         trace,
         tables.pop("collectives"),
         remarks.communicators,
-        starts_mid_run=remarks.is_cut or remarks.notes.get("starts_mid_run", False),
+        starts_mid_run=remarks.starts_mid_run,
     )
     trace = with_regions(trace, labels, tables["last_times"])
     site = burst_sites(trace, sites)
     trace = trace.replace(bursts=trace.bursts.replace(site=site), sites=sites.all())
     if not labels.found and (trace.sites or trace.region_names):
         trace = trace.with_warnings("there is no .pcf beside it, so functions have no names")
-    trace = _with_ending(trace, scanned, header, remarks)
-    return _with_remarks(trace, scanned, header, remarks)
+    trace = cautions.with_ending(trace, scanner, header, remarks, whole=whole)
+    return _with_remarks(trace, scanner, header, remarks, counter_types)
 
 
-def _timeline(tables: dict[str, Any], header: Header, labels: Labels, sites: Sites) -> Trace:
-    """The tables that need no more than names."""
-    for name in ("calls", "samples"):
-        tables[name]["site"] = sites.of_scanned(tables[name]["site"])
-    events = Events(**tables.pop("events"))
+def outline(header: Header, labels: Labels) -> Trace:
+    """The run without its records."""
     locations, node_names = _locations(header, labels)
     return Trace(
         ranks=header.ranks,
         runtime_ns=header.duration_ns,
         locations=locations,
         node_names=node_names,
+    )
+
+
+def _timeline(trace: Trace, tables: dict[str, Any], labels: Labels, sites: Sites) -> Trace:
+    """The tables that need no more than names."""
+    for name in ("calls", "samples"):
+        tables[name]["site"] = sites.of_scanned(tables[name]["site"])
+    events = Events(**tables.pop("events"))
+    return trace.replace(
         calls=Calls(**tables.pop("calls")),
         function_names=tuple(map(labels.function, tables["functions"])),
         events=events,
@@ -116,8 +126,8 @@ def _locations(header: Header, labels: Labels) -> tuple[Locations, tuple[str, ..
     return Locations(rank=rank, thread=thread, kind=kind, node=node[rank]), node_names
 
 
-def _by_name(columns: dict[int, Column], labels: Labels) -> dict[str, Column]:
-    named: dict[str, Column] = {}
+def _by_name(columns: dict[int, _Value], labels: Labels) -> dict[str, _Value]:
+    named: dict[str, _Value] = {}
     for kind, values in columns.items():
         name = labels.counter(kind)
         named[f"{name}_{kind}" if name in named else name] = values
@@ -170,46 +180,21 @@ def _up_to_last_events(trace: Trace, overheads: Overheads, last: Column, idle: i
     return both.take(np.argsort(both.location, kind="stable"))
 
 
-def _with_ending(trace: Trace, scanned: Scan, header: Header, remarks: Remarks) -> Trace:
-    """Checks the header's duration against the records, and whether the file is cut off."""
-    last = scanned.scanner.latest_time_seen()
-    marks = trace.events.value[trace.events.type == codes.APPLICATION]
-    unfinished = np.count_nonzero(marks) > np.count_nonzero(marks == 0) and not remarks.is_cut
-    if scanned.ends_mid_record or (not remarks.has_end_mark if remarks.notes else unfinished):
-        return trace.replace(runtime_ns=last, truncated=True).with_warnings(
-            f"the file is cut off after line {scanned.scanner.line:,}; its whole records reach "
-            f"{last / 1e9:.6g} s of {header.duration_ns / 1e9:.6g} s"
-        )
-    span = (
-        f"the header says {header.duration_ns / 1e9:.9g} s, the records end at {last / 1e9:.9g} s"
-    )
-    if last > header.duration_ns:
-        return trace.replace(runtime_ns=last).with_warnings(f"{span}; the records are believed")
-    if last < header.duration_ns and not (remarks.is_cut or remarks.notes):
-        return trace.with_warnings(f"{span}; the file may be cut off")
-    return trace
-
-
-def _with_remarks(trace: Trace, scanned: Scan, header: Header, remarks: Remarks) -> Trace:
-    scanner, notes = scanned.scanner, remarks.notes
+def _with_remarks(
+    trace: Trace, scanner: Scanner, header: Header, remarks: Remarks, counter_types: dict[str, int]
+) -> Trace:
     facts = {
         "applications": header.applications,
         "time_unit_ns": header.unit_ns,
         "records": scanner.record_counts,
         "sample_records": scanner.sample_records,
-        "is_cut": remarks.is_cut,
+        "counter_types": counter_types,
     }
-    warnings = (
-        *notes.get("warnings", ()),
-        *trace.warnings,
-        *cautions.about_records(scanner, header),
-        *(() if notes else cautions.about_the_run(trace)),  # notes carry those of the first read
+    trace = trace.with_warnings(
+        *cautions.about_applications(scanner, header),
+        *cautions.about_records(scanner),
+        *(() if remarks.notes.get("cautioned") else cautions.about_the_run(trace)),
     )
-    return trace.replace(
-        timing=notes.get("timing", "measured"),
-        truncated=trace.truncated or notes.get("truncated", False),
-        partners_may_be_missing=trace.truncated or notes.get("partners_may_be_missing", True),
-        not_replayable=notes.get("not_replayable") or cautions.why_not_replayable(trace),
-        warnings=tuple(dict.fromkeys(warnings)),
-        metadata={**notes.get("metadata", {}), "paraver": facts},
-    )
+    metadata = {"paraver": facts, **({"cut": True} if remarks.is_cut else {})}
+    trace = trace.replace(not_replayable=cautions.why_not_replayable(trace), metadata=metadata)
+    return cautions.with_notes(trace, remarks.notes)

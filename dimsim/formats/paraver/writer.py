@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -19,10 +18,12 @@ from dimsim.formats.paraver import codes, header
 from dimsim.formats.paraver.collectives import ROOTED
 from dimsim.formats.paraver.companions import new_trace_files
 from dimsim.formats.paraver.devices import with_device_events
-from dimsim.formats.paraver.label_writing import pcf_text, row_text
+from dimsim.formats.paraver.label_writing import pcf_text
+from dimsim.formats.paraver.layout import Layout
 from dimsim.formats.paraver.message_writing import message_records
 from dimsim.formats.paraver.numbering import Numbering, is_reserved, with_region_events
 from dimsim.trace import NONE, CollectiveFlag, DeviceWorkKind, Operation, Trace
+from dimsim.trace.checks import irregular_collectives
 from dimsim.trace.mpi import CallKind, calls_of_kind
 from dimsim.trace.nesting import location_ends
 from dimsim.trace.table import Column
@@ -32,37 +33,19 @@ STATE, EVENT, MESSAGE = 1, 2, 3
 
 
 def write_trace(trace: Trace, path: Path) -> tuple[str, ...]:
-    body = _Body(with_device_events(with_region_events(trace)))
-    labels = {
-        ".pcf": pcf_text(body.numbering),
-        ".row": row_text(trace, body.order, body.thread, body.node_names),
-    }
+    layout = Layout(trace)
+    body = _Body(with_device_events(with_region_events(trace)), layout.names)
+    labels = {".pcf": pcf_text(body.numbering), ".row": layout.row_text()}
     kinds = body.kinds()
     communicators = dict(enumerate(trace.communicators or [np.arange(trace.ranks)], 1))
-    threads = np.bincount(trace.locations.rank)
+    used = {number: members for number, members in communicators.items() if len(members)}
     with new_trace_files(path, labels) as file:
-        file.write(header.header_line(trace.runtime_ns, threads, body.nodes, len(communicators)))
-        file.write(header.communicator_lines(communicators))
-        file.write(header.notes_line(_notes(trace)))
+        file.write(layout.opening(trace.runtime_ns, used))
+        file.write(header.notes_line(trace, body.is_ragged, cautioned=True))
         for text, _ in printed(kinds, merged(kinds)):
             file.write(text)
         file.write(header.END_MARK + b"\n")
     return tuple(_losses(trace))
-
-
-def _notes(trace: Trace) -> dict[str, Any]:
-    rows = trace.collectives
-    sizes = np.array([len(members) for members in trace.communicators], np.int64)
-    partial = np.bincount(rows.instance + 1)[rows.instance + 1] != sizes[rows.communicator]
-    return {
-        "timing": trace.timing,
-        "truncated": bool(trace.truncated),
-        "partners_may_be_missing": bool(trace.partners_may_be_missing),
-        "not_replayable": trace.not_replayable,
-        "starts_mid_run": bool(partial.any() and not (rows.operation == Operation.SETUP).any()),
-        "warnings": trace.warnings,
-        "metadata": {key: value for key, value in trace.metadata.items() if key != "paraver"},
-    }
 
 
 def _losses(trace: Trace) -> Iterator[str]:
@@ -82,23 +65,9 @@ def _losses(trace: Trace) -> Iterator[str]:
 
 
 class _Body:
-    def __init__(self, trace: Trace) -> None:
-        self.trace, self.numbering = trace, Numbering(trace)
-        locations = trace.locations
-        is_further = np.arange(len(locations)) >= trace.ranks
-        self.order = np.lexsort((locations.thread, is_further, locations.rank))
-        place = np.argsort(self.order)
-        self.thread = place - place[locations.rank] + 1
-
-        node = locations.node[: trace.ranks]
-        unknown = ["unknown"] if (node == NONE).any() else []
-        used, nodes = np.unique(
-            np.where(node == NONE, len(trace.node_names), node), return_inverse=True
-        )
-        self.node_names = [[*trace.node_names, *unknown][at] for at in used.tolist()]
-        self.nodes = nodes + 1
-        cpu = np.argsort(np.lexsort((place, nodes[locations.rank]))) + 1
-        self._names = np.column_stack([cpu, np.ones_like(cpu), locations.rank + 1, self.thread])
+    def __init__(self, trace: Trace, names: Column) -> None:
+        self.trace, self.numbering, self._names = trace, Numbering(trace), names
+        self.is_ragged = bool(len(irregular_collectives(trace)[0]))
 
     def kinds(self) -> list[Records]:
         trace, numbering = self.trace, self.numbering
@@ -189,7 +158,7 @@ class _Body:
             return [
                 *(EVENT, self._names[calls.location[call]], times[rows]),
                 *(numbering.function_types[function], numbering.function_values[function] * enters),
-                *collective_pairs(trace, np.where(enters, collective[call], NONE)),
+                *_collective_pairs(trace, np.where(enters, collective[call], NONE), self.is_ragged),
                 stacks[np.where(enters, calls.site[call], NONE)],
             ]
 
@@ -248,7 +217,7 @@ class _Body:
         return Records(records["physical_send"], fields)
 
 
-def collective_pairs(trace: Trace, rows: Column) -> Fields:
+def _collective_pairs(trace: Trace, rows: Column, is_ragged: bool) -> Fields:
     """The events that describe these collective rows; none for NONE."""
     if not len(trace.collectives):
         return []
@@ -260,6 +229,7 @@ def collective_pairs(trace: Trace, rows: Column) -> Fields:
     return [
         *only_where(moves_data, codes.BYTES_SENT, own.sent, codes.BYTES_RECEIVED, own.received),
         *only_where(present, codes.COMMUNICATOR, own.communicator + 1),
+        *only_where(present & is_ragged, codes.COLLECTIVE_TURN, own.instance + 1),
         *only_where(is_root, codes.IS_ROOT, 1),
         *only_where(immediate, codes.COMPLETED_AFTER, np.maximum(own.done_call - own.call, 0)),
     ]

@@ -1,0 +1,270 @@
+"""Makes a smaller trace of a large one: a part of the run, some of its records, or totals."""
+
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from dimsim.analysis.iterations import find_iterations
+from dimsim.errors import InputError
+from dimsim.files.ranges import parse_times
+from dimsim.files.reading import StrPath, read_head
+from dimsim.formats import load, paraver
+from dimsim.formats.paraver import codes
+from dimsim.formats.paraver.reader import read_trace
+from dimsim.formats.paraver.streaming import FOREVER, NotStreamableError, Source, Written
+from dimsim.formats.saving import format_for, save
+from dimsim.trace import Trace, software_counters
+from dimsim.trace.filtering import apply_selection
+from dimsim.trace.ranks import keep_ranks
+from dimsim.trace.selection import Selection
+from dimsim.trace.window import cut_time, mpi_span, select_window
+
+Interval = float | Literal["auto"] | None
+Iterations = tuple[int, int | None] | None
+
+# A .prv with more text than this is not read whole, if that can be avoided.
+LARGE_BYTES = 256 * 2**20
+_USUAL_COMPRESSION = 8
+
+
+@dataclass(frozen=True)
+class Reduction:
+    output: str
+    ranks: int
+    runtime_s: float | None
+    output_bytes: int
+    streamed: bool
+    replayable: bool
+    warnings: list[str]
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+def cut(
+    trace: Trace | StrPath,
+    *,
+    window: str = "whole",
+    iterations: Iterations = None,
+    ranks: Iterable[int] | None = None,
+) -> Trace:
+    """A window, or the iterations from a first to a last (from 1; None is open), of some ranks."""
+    _require_one_range(window, iterations)
+    trace = select_window(load(trace), window)
+    if iterations is not None:
+        trace = cut_time(trace, *_iteration_span(trace, iterations))
+    return trace if ranks is None else keep_ranks(trace, ranks)
+
+
+def filter_trace(
+    trace: Trace | StrPath,
+    *,
+    keep: Iterable[str] = (),
+    drop: Iterable[str] = (),
+    min_duration_s: float = 0.0,
+    software_counters_s: Interval = None,
+) -> Trace:
+    """`keep` and `drop` take words such as `messages`, `calls=MPI_Send` or `1000=3,4`."""
+    selection = Selection.parse(keep, drop, min_duration_s)
+    return _filtered(load(trace), selection, software_counters_s)
+
+
+def cut_file(
+    trace: StrPath,
+    output: StrPath,
+    *,
+    window: str = "whole",
+    iterations: Iterations = None,
+    ranks: Iterable[int] | None = None,
+) -> Reduction:
+    """As `cut`, into a file. A .prv is streamed, so its size does not matter."""
+    _require_one_range(window, iterations)
+    ranks = None if ranks is None else list(ranks)
+    source = _streamable(trace, output)
+    with suppress(NotStreamableError):
+        if source is not None and not _is_region(window):
+            span = _span_in(source, window, iterations)
+            return _streamed(output, lambda path: source.cut(path, *span, ranks))
+        if source is not None and _is_large(source):
+            with _scratch(output) as path:
+                source.cut(path, *_span_in(source, window, None), None)
+                return _saved(cut(path, window=window, ranks=ranks), output, streamed=True)
+    return _saved(cut(trace, window=window, iterations=iterations, ranks=ranks), output)
+
+
+def filter_file(
+    trace: StrPath,
+    output: StrPath,
+    *,
+    keep: Iterable[str] = (),
+    drop: Iterable[str] = (),
+    min_duration_s: float = 0.0,
+    software_counters_s: Interval = None,
+) -> Reduction:
+    """As `filter_trace`, into a file. A .prv is streamed, so its size does not matter."""
+    selection = Selection.parse(keep, drop, min_duration_s)
+    source = _streamable(trace, output)
+    with suppress(NotStreamableError):
+        if source is not None and software_counters_s is None:
+            return _streamed(output, lambda path: source.filter(path, selection))
+        if source is not None and software_counters_s is not None and _is_large(source):
+            with _scratch(output) as path:
+                if selection != Selection():
+                    source.filter(path, selection)
+                    source = Source(path)
+                return _saved(_summed_by_ranks(source, software_counters_s), output, streamed=True)
+    return _saved(_filtered(load(trace), selection, software_counters_s), output)
+
+
+def _require_one_range(window: str, iterations: Iterations) -> None:
+    if iterations is not None and window.strip().lower() != "whole":
+        raise InputError("give either a window or iterations, not both")
+
+
+def _is_region(window: str) -> bool:
+    return window.strip().lower().startswith("region:")
+
+
+def _iteration_span(trace: Trace, iterations: tuple[int, int | None]) -> tuple[int, int]:
+    boundaries = find_iterations(trace)
+    count = len(boundaries) - 1
+    if count < 1:
+        raise InputError(
+            "no loop was found in this run; cut a window instead", trace.source or None
+        )
+    first, last = iterations[0], count if iterations[1] is None else iterations[1]
+    if not 1 <= first <= last <= count:
+        cause = f"there are no iterations {first}..{last}: the run has 1..{count}"
+        raise InputError(cause, trace.source or None)
+    return int(boundaries[first - 1]), int(boundaries[last])
+
+
+def _filtered(trace: Trace, selection: Selection, interval: Interval) -> Trace:
+    if selection != Selection():
+        trace = apply_selection(trace, selection, codes.REGION_TYPES)
+    if interval is None:
+        return trace
+    return software_counters.software_counters(trace, _interval_ns(trace, interval))
+
+
+def _interval_ns(trace: Trace, interval: float | Literal["auto"]) -> int:
+    if interval == "auto":
+        return software_counters.automatic_interval_ns(trace)
+    return round(min(interval * 1e9, max(trace.runtime_ns, 1)))
+
+
+def _streamable(trace: StrPath, output: StrPath) -> Source | None:
+    """A .prv, unless it is small and must become a Trace anyway."""
+    path, wanted = Path(trace), format_for(output)
+    located = None if path.is_dir() else paraver.locate(path, read_head(path))
+    if located is None:
+        return None
+    source = Source(located)
+    return source if wanted == "paraver" or _is_large(source) else None
+
+
+def _parts(source: Source) -> int:
+    compressed = source.path.suffix.lower() == ".gz"
+    return 1 + source.path.stat().st_size * (_USUAL_COMPRESSION if compressed else 1) // LARGE_BYTES
+
+
+def _is_large(source: Source) -> bool:
+    return _parts(source) > 1
+
+
+@contextmanager
+def _scratch(output: StrPath | None = None) -> Iterator[Path]:
+    """Beside the output if that can be: the usual temporary folder is often small, or in memory."""
+    folder = Path(output).resolve().parent if output is not None else None
+    try:
+        scratch = tempfile.TemporaryDirectory(prefix=".partial-", dir=folder)
+    except OSError:
+        scratch = tempfile.TemporaryDirectory()
+    with scratch as name:
+        yield Path(name) / "part.prv"
+
+
+def _span_in(source: Source, window: str, iterations: Iterations) -> tuple[int, int]:
+    """The stretch of time to cut, found from only those records that decide it."""
+    if iterations is not None:
+        return _iteration_span(_one_rank(source), iterations)
+    if window.strip().lower() == "whole":
+        return 0, FOREVER
+    if window.strip().lower() == "mpi":
+        return mpi_span(_only(source, "calls=MPI_Init,MPI_Finalize", check_names=False))
+    if _is_region(window):
+        regions = _only(source, "regions=" + window.partition(":")[2], check_names=True).regions
+        return int(regions.begin.min()), int(regions.end.max())
+    if ".." not in window:
+        raise InputError(f"window {window!r}: expected whole, mpi, A..B (1s..2.5s) or region:NAME")
+    begin, end = (round(min(edge * 1e9, FOREVER)) for edge in parse_times(window) or ())
+    return begin, end
+
+
+def _only(source: Source, choice: str, *, check_names: bool) -> Trace:
+    with _scratch() as path:
+        source.filter(
+            path,
+            Selection(Selection.parse([choice], [], 0).keep, {}, FOREVER),
+            check_names=check_names,
+        )
+        return load(path)
+
+
+def _one_rank(source: Source) -> Trace:
+    """The one that find_iterations would go by: that with the median number of calls."""
+    if not _is_large(source):
+        return load(source.path)
+    calls = source.calls_by_rank()
+    rank = int(np.flatnonzero(calls == np.sort(calls)[(len(calls) - 1) // 2])[0])
+    return keep_ranks(read_trace(source.path, [rank]), [rank]).replace(source=str(source.path))
+
+
+def _summed_by_ranks(source: Source, interval: float | Literal["auto"]) -> Trace:
+    """Reads the file once for each group of ranks."""
+    ranks = np.arange(source.header.ranks)
+    totals, interval_ns = None, 0
+    for group in np.array_split(ranks, min(_parts(source), len(ranks))):
+        trace = read_trace(source.path, group.tolist())
+        interval_ns = interval_ns or _interval_ns(trace, interval)
+        own = software_counters.totals_of(trace, interval_ns)
+        totals = own if totals is None else totals + own
+        summary = software_counters.summary_trace(trace, totals, interval_ns)
+        del trace
+    return summary
+
+
+def _streamed(output: StrPath, write: Callable[[Path], Written]) -> Reduction:
+    if format_for(output) != "paraver":
+        with _scratch(output) as path:
+            write(path)
+            return _saved(load(path), output, streamed=True)
+    written = write(Path(output))
+    return _reduction(output, written, written.runtime_ns / 1e9, streamed=True)
+
+
+def _saved(trace: Trace, output: StrPath, streamed: bool = False) -> Reduction:
+    warnings = (*trace.warnings, *save(trace, output))
+    written = Written(trace.ranks, trace.runtime_ns, trace.not_replayable, warnings)
+    return _reduction(output, written, trace.runtime_s, streamed=streamed)
+
+
+def _reduction(
+    output: StrPath, written: Written, runtime_s: float | None, *, streamed: bool
+) -> Reduction:
+    path, reason = Path(output), written.not_replayable
+    files = path.rglob("*") if path.is_dir() else [path]
+    return Reduction(
+        output=str(output),
+        ranks=written.ranks,
+        runtime_s=runtime_s,
+        output_bytes=sum(file.stat().st_size for file in files),
+        streamed=streamed,
+        replayable=not reason,
+        warnings=[*written.warnings, *([f"it cannot be replayed: {reason}"] if reason else [])],
+    )

@@ -1,0 +1,84 @@
+"""A trace with only some of its records."""
+
+import numpy as np
+
+from dimsim.trace.model import Trace
+from dimsim.trace.selection import Kind, Removed, Selection
+from dimsim.trace.table import Column
+from dimsim.trace.tables import NONE, Events, Messages, Regions
+from dimsim.trace.window import keep_calls
+
+_MESSAGE_CALLS = ("send_call", "send_done_call", "post_call", "recv_call", "probe_call")
+
+
+def apply_selection(trace: Trace, selection: Selection, region_types: tuple[int, ...]) -> Trace:
+    """`region_types` are the event types that only repeat the regions; they go with them."""
+    types = [kind for kind in np.unique(trace.events.type).tolist() if kind not in region_types]
+    names: dict[Kind, tuple[str, ...]] = {
+        "calls": trace.function_names,
+        "regions": trace.region_names,
+        "overheads": trace.overhead_names,
+        "counters": tuple({**trace.counters, **trace.sample_counters}),
+    }
+    selection.check_against({**names, **dict.fromkeys(types, ())})
+
+    def kept(kind: str, name: Column) -> Column:
+        return np.array([selection.keeps(kind, own) for own in names[kind]], bool)[name]
+
+    calls, regions = kept("calls", trace.calls.function), kept("regions", trace.regions.name)
+    long = trace.bursts.duration >= selection.min_burst_ns
+    useful = trace.bursts.duration.sum(dtype=float)
+    removed = Removed(
+        calls=int(np.count_nonzero(~calls)),
+        messages=0 if selection.keeps("messages") else len(trace.messages),
+        bursts=int(np.count_nonzero(~long)),
+        useful_share=trace.bursts.duration[~long].sum(dtype=float) / (useful or 1),
+    )
+    events = _kept_events(trace.events, selection, types)
+    events |= np.isin(trace.events.type, region_types) & regions.all()
+    counters = [name for name in names["counters"] if selection.keeps("counters", name)]
+    sampled = slice(None if selection.keeps("samples") else 0)
+    return (
+        (trace if calls.all() else keep_calls(trace, np.flatnonzero(calls)))
+        .replace(
+            messages=Messages() if removed.messages else _untied(trace.messages, calls),
+            bursts=trace.bursts.take(long),
+            counters={n: own[long] for n, own in trace.counters.items() if n in counters},
+            overheads=trace.overheads.take(kept("overheads", trace.overheads.name)),
+            regions=_kept_regions(trace.regions, regions),
+            events=trace.events.take(events),
+            samples=trace.samples.take(sampled),
+            sample_counters={
+                name: own
+                for name, own in trace.sample_counters.items()
+                if name in counters and selection.keeps("samples")
+            },
+            not_replayable=trace.not_replayable or removed.not_replayable,
+        )
+        .with_warnings(*removed.warnings)
+    )
+
+
+def _untied(messages: Messages, kept_calls: Column) -> Messages:
+    """Every message stays, for the communication matrix, also where its calls go."""
+    new_row = np.append(np.where(kept_calls, np.cumsum(kept_calls) - 1, NONE), NONE)
+    return messages.replace(**{name: new_row[getattr(messages, name)] for name in _MESSAGE_CALLS})
+
+
+def _kept_events(events: Events, selection: Selection, types: list[int]) -> Column:
+    whole = [kind for kind in types if not selection.by_name(kind) and selection.keeps(kind)]
+    kept = np.isin(events.type, whole)
+    for kind in filter(selection.by_name, types):
+        rows = np.flatnonzero(events.type == kind)
+        values, which = np.unique(events.value[rows], return_inverse=True)
+        kept[rows] = np.array([selection.keeps(kind, str(v)) for v in values.tolist()])[which]
+    return kept
+
+
+def _kept_regions(regions: Regions, kept: Column) -> Regions:
+    """A region moves up by a level for each of its ancestors that goes."""
+    depth, rows = regions.depth.copy(), np.arange(len(regions))
+    for level in np.unique(regions.depth[~kept]):
+        ancestor = np.maximum.accumulate(np.where(regions.depth == level, rows, 0))
+        depth -= (regions.depth > level) & ~kept[ancestor]
+    return regions.replace(depth=depth).take(kept)
