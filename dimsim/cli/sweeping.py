@@ -43,7 +43,7 @@ def scheduler_from(option: str | None) -> str | None:
     if size == "1" and "PMIX_RANK" not in os.environ:
         raise InputError("start a sweep over MPI with 2 ranks or more: mpirun -n 8 dimsim ...")
     arguments = [*sys.argv[1:], "--scheduler", option or "mpi"]
-    os.execv(sys.executable, [sys.executable, "-m", _FUTURES, "-m", "dimsim", *arguments])
+    return os.execv(sys.executable, [sys.executable, "-m", _FUTURES, "-m", "dimsim", *arguments])
 
 
 @contextmanager

@@ -36,10 +36,10 @@ def check_metric(metric: str) -> None:
         raise InputError(f"there is no column {metric!r} to plot; {suggestion(metric, METRICS)}")
 
 
-def metric_text(metric: str, value: float | None) -> str:
+def metric_text(metric: str, value: float | None, brief: bool = False) -> str:
     if metric.endswith("_s"):
-        return seconds(value)
-    return number(value) if metric == "speedup" else percent(value)
+        return seconds(value, 3).replace(" ", "\n") if brief else seconds(value)
+    return number(value) if metric == "speedup" else percent(value, 0 if brief else 1)
 
 
 def value_text(axis: Axis, value: Any) -> str:

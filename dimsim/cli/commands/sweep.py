@@ -24,7 +24,7 @@ def command(
         typer.Option(
             "--vary",
             metavar="KEY=VALUES",
-            help="A,B,C or LOW..HIGH:COUNT (geometric, unless it starts at 0). Several make a grid.",
+            help="A,B,C or LOW..HIGH:COUNT (geometric unless it starts at 0). Repeat for a grid.",
         ),
     ],
     output: Annotated[

@@ -77,7 +77,7 @@ def _connect(scheduler: str) -> Client:
         return Client(scheduler, timeout=_CONNECT_S, set_as_default=False)
     except (ValueError, TypeError):
         raise InputError(
-            f"{scheduler!r} is not a scheduler: expected an address such as tcp://node1:8786, or mpi"
+            f"{scheduler!r} is not a scheduler: expected an address like tcp://node1:8786, or mpi"
         ) from None
     except OSError:
         raise DimsimError(f"no Dask scheduler answers at {scheduler}") from None

@@ -14,9 +14,10 @@ from dimsim.machine import Machine
 from dimsim.study.sweep.dispatch import run_tasks, tasks_of
 from dimsim.study.sweep.grid import Vary, parse_grid
 from dimsim.study.sweep.journal import Journal, journal_path
+from dimsim.study.sweep.plans import MEASURES
 from dimsim.study.sweep.pools import open_pool
 from dimsim.study.sweep.result import Sweep, table_format
-from dimsim.study.sweep.worker import MEASURES, UNVARIED, Answer, Failure, Job
+from dimsim.study.sweep.worker import UNVARIED, Answer, Failure, Job
 from dimsim.trace import Trace
 from dimsim.trace.checks import check
 from dimsim.trace.window import select_window
@@ -53,6 +54,20 @@ def sweep(
         if Path(output).is_dir():
             raise InputError("cannot write it: it is a folder", output)
     job = Job(tuple(select_window(load(own), window) for own in sources), base, grid, regions)
+    result = run_job(job, output, scheduler, jobs, progress)
+    if output is not None:
+        journal_path(output).unlink(missing_ok=True)
+    return result
+
+
+def run_job(
+    job: Job,
+    output: StrPath | None,
+    scheduler: str | None,
+    jobs: int | None,
+    progress: Progress | None,
+) -> Sweep:
+    """Writes the output, and leaves its journal for the caller to remove."""
     table = _Table(job, progress)
     with ExitStack() as stack:
         pool = stack.enter_context(open_pool(job, scheduler, jobs))
@@ -62,7 +77,6 @@ def sweep(
     result = table.finish()
     if output is not None:
         result.save(output)
-        journal_path(output).unlink(missing_ok=True)
     return result
 
 
@@ -135,7 +149,12 @@ class _Table:
             measures={name: self._measures[name] for name in (*MEASURES, *regions)},
             errors={row: failure.message for row, failure in sorted(self._failures.items())},
             resumed=self.resumed,
-            warnings=(*self.notes, *self._trace_warnings(names), *self._failure_warnings(names)),
+            warnings=(
+                *self.notes,
+                *self._trace_warnings(names),
+                *self._idle_keys(),
+                *self._failure_warnings(names),
+            ),
         )
 
     def _mark(self, trace: int, point: int) -> None:
@@ -153,6 +172,21 @@ class _Table:
                 common = len(names) == 1 or all(text in other for other in self._warnings)
                 warnings.append(text if common else f"{name}: {text}")
         return list(dict.fromkeys(warnings))
+
+    def _idle_keys(self) -> list[str]:
+        """A flat curve more often means that a key does not apply than that it does not matter."""
+        times = self._measures["runtime_s"].reshape(-1, *self.job.grid.shape)
+        warnings = []
+        for number, axis in enumerate(self.job.grid.axes, 1):
+            if len(axis.values) > 1 and (times == times.take([0], number)).all():
+                most = max(trace.ranks for trace in self.job.traces)
+                on_one = most <= self.job.machine.placement.ranks_per_node
+                hint = on_one and axis.key.startswith("network.")
+                warnings.append(
+                    f"{axis.key} never changes the run time"
+                    + "; all ranks are on one node (see placement.ranks_per_node)" * hint
+                )
+        return warnings
 
     def _failure_warnings(self, names: tuple[str, ...]) -> list[str]:
         warnings = []

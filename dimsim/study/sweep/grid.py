@@ -98,7 +98,7 @@ def parse_grid(vary: Vary, traces: int = 1) -> Grid:
     if not parts:
         raise InputError("nothing is varied: name a key, as in --vary network.latency=1us..1ms:7")
     sizes = [sum(each.size if isinstance(each, _Range) else 1 for each in own) for _, own in parts]
-    _check_size([traces, *sizes] if traces > 1 else sizes)
+    check_size([traces, *sizes] if traces > 1 else sizes)
     axes = tuple(_axis(key, own) for key, own in parts)
     keys = [axis.key for axis in axes]
     for key in keys:
@@ -119,7 +119,7 @@ def parse_values(key: str, values: Any) -> list[Any]:
     elif isinstance(values, Mapping) or not isinstance(values, Iterable):
         values = [values]
     elif isinstance(values, range):
-        _check_size([len(values)])
+        check_size([len(values)])
     parts = [_part(key, item.item() if isinstance(item, np.generic) else item) for item in values]
     if not parts:
         raise InputError(f"{key} has no values: expected A,B,C or LOW..HIGH:COUNT")
@@ -165,7 +165,7 @@ def _range(key: str, match: re.Match[str]) -> _Range:
     return _Range(low.value, high.value, int(count), low.whole)
 
 
-def _check_size(sizes: list[int]) -> None:
+def check_size(sizes: list[int]) -> None:
     if math.prod(sizes) > MAX_POINTS:
         factors = f" ({' x '.join(f'{size:,}' for size in sizes)})" if len(sizes) > 1 else ""
         raise InputError(

@@ -2,7 +2,7 @@
 
 from collections import OrderedDict
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from threading import Event, Lock
 
 import numpy as np
@@ -12,11 +12,14 @@ from dimsim.machine.free_network import with_free_network
 from dimsim.replay.engines import contends, run, run_lanes
 from dimsim.replay.lowering import shape_of
 from dimsim.replay.runner import replay, runtime_ns
-from dimsim.study.factors import PredictedUseful
+from dimsim.study.factors import Factors, PredictedUseful, factors_of
 from dimsim.study.whatifs import apply_whatifs, workload_key
 from dimsim.trace import Trace
 from dimsim.trace.summary import thread_order
-from dimsim.trace.table import Column
+
+MEASURES = ("runtime_s", "ideal_runtime_s", *(spec.name for spec in fields(Factors)))
+
+Values = dict[str, float | None]  # by column
 
 _BYTES_PER_PASS = 2**26
 _ROWS_PER_PROCESS = 16  # a lane's clock and its messages under way, roughly
@@ -60,9 +63,11 @@ class SharedPlan:
     def contends(self, machine: Machine) -> bool:
         return contends(self.first.plan, machine)
 
-    def useful_ns(self, machine: Machine) -> Column:
-        """Of each thread."""
-        return self._useful.on(machine)[self._threads]
+    def measures(self, machine: Machine, runtime: float, ideal: float | None = None) -> Values:
+        """The columns of MEASURES, from times in nanoseconds."""
+        ideal = self.ideal_ns(machine) if ideal is None else ideal
+        factors = factors_of(self._useful.on(machine)[self._threads], runtime, ideal)
+        return {"runtime_s": runtime / 1e9, "ideal_runtime_s": ideal / 1e9, **vars(factors)}
 
     def runtime_ns(self, machine: Machine) -> float:
         if machine == self.first.machine:

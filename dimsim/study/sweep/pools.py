@@ -1,6 +1,5 @@
 """Where a sweep's tasks run: this process's threads, Dask's workers, or MPI ranks."""
 
-import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
@@ -8,6 +7,7 @@ from typing import NamedTuple
 
 from dimsim.errors import InputError
 from dimsim.study.sweep.worker import Answer, Job, Task, Worker
+from dimsim_trace.installation import usable_cores
 
 MPI = "mpi"
 
@@ -32,10 +32,6 @@ def open_pool(job: Job, scheduler: str | None, jobs: int | None) -> AbstractCont
     except ModuleNotFoundError:
         raise InputError("--scheduler needs Dask: pip install 'dimsim[dask]'") from None
     return dask_pool(job, scheduler)
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @contextmanager

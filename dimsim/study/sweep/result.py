@@ -14,7 +14,7 @@ from dimsim.files.reading import StrPath
 from dimsim.files.writing import whole_file, write_csv
 from dimsim.machine import Machine
 from dimsim.study.sweep.grid import Grid
-from dimsim.study.sweep.worker import MEASURES
+from dimsim.study.sweep.plans import MEASURES
 from dimsim.trace.table import Column
 
 TABLE_VERSION = 1

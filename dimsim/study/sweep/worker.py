@@ -1,7 +1,7 @@
 """What one process does with a sweep's tasks, here or on a cluster."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from threading import Event
 from typing import NamedTuple
 
@@ -10,16 +10,11 @@ import numpy as np
 from dimsim.errors import DimsimError, InputError
 from dimsim.machine import Machine
 from dimsim.replay.engines import run
-from dimsim.study.factors import Factors, factors_of, ratio
 from dimsim.study.sweep.grid import Grid
-from dimsim.study.sweep.plans import PlanCache, SharedPlan, plan_key
+from dimsim.study.sweep.plans import PlanCache, SharedPlan, Values, plan_key
 from dimsim.trace import Trace
 
 UNVARIED = -1  # stands for the machine itself among the points
-FACTORS = tuple(spec.name for spec in fields(Factors))
-MEASURES = ("runtime_s", "ideal_runtime_s", *FACTORS)
-
-Values = dict[str, float | None]  # by column
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,36 +108,27 @@ class Worker:
         together = {point: own for point, own in machines.items() if point not in alone}
         times = plan.run_together(list(together.values()), list(alone.values()))
         for (point, machine), runtime, ideal in zip(together.items(), *times, strict=True):
-            answer.done[point] = _measures(plan, machine, runtime, ideal)
+            answer.done[point] = plan.measures(machine, runtime, ideal)
         answer.handed_back = [[point] for point in alone]
 
     def _run_alone(self, plan: SharedPlan, point: int, machine: Machine) -> Values:
         if point == UNVARIED:
             return {"runtime_s": plan.runtime_ns(machine) / 1e9}
         if not self._job.regions:
-            return _measures(plan, machine, plan.runtime_ns(machine), plan.ideal_ns(machine))
+            return plan.measures(machine, plan.runtime_ns(machine))
         from dimsim.replay.predicted import predicted_trace
 
         outcome = run(plan.first.plan, machine, record=True, stop=self.stop)
         recorded = replace(plan.first, machine=machine, outcome=outcome)
-        measures = _measures(plan, machine, recorded.runtime_ns, plan.ideal_ns(machine))
+        measures = plan.measures(machine, recorded.runtime_ns)
         return measures | _region_times(predicted_trace(recorded))
 
 
-def _measures(plan: SharedPlan, machine: Machine, runtime: float, ideal: float) -> Values:
-    factors = factors_of(plan.useful_ns(machine), runtime, ideal)
-    return {"runtime_s": runtime / 1e9, "ideal_runtime_s": ratio(ideal, 1e9), **vars(factors)}
-
-
 def _region_times(predicted: Trace) -> Values:
-    """The mean over ranks. Without marked regions, MPI calls by site are the parts of the run."""
+    """The mean over main threads. Without marked regions, call sites are the parts of a run."""
     from dimsim.analysis.profile import profile
 
-    by = "region" if len(predicted.regions) else "site"
-    table = profile(predicted, by)
-    times = dict(zip(table.names, np.mean(table.time_s, axis=0).tolist(), strict=True))
-    return {region_column(name): time for name, time in times.items()}
-
-
-def region_column(name: str) -> str:
-    return f"region:{name}_s"
+    table = profile(predicted, "region" if len(predicted.regions) else "site", threads=True)
+    main = table.rows.keys["thread"] == 0
+    times = zip(table.names, np.mean(table.time_s[main], axis=0).tolist(), strict=True)
+    return {f"region:{name}_s": time for name, time in times}

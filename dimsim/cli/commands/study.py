@@ -1,0 +1,71 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from dimsim.cli.options import (
+    JsonOption,
+    OptionalMachine,
+    PlotOption,
+    SetOption,
+    optional_machine_from,
+)
+from dimsim.cli.output import emit
+from dimsim.cli.sweeping import JobsOption, SchedulerOption, progress_bar, scheduler_from
+
+
+def command(
+    file: Annotated[
+        str,
+        typer.Argument(metavar="STUDY", help="A YAML file, or an example: bounds, ports, network."),
+    ],
+    traces: Annotated[
+        list[Path] | None, typer.Argument(metavar="[TRACE]...", help="In place of the file's own.")
+    ] = None,
+    machine: OptionalMachine = None,
+    settings: SetOption = None,
+    window: Annotated[
+        str | None, typer.Option("--window", metavar="WINDOW", help="In place of the file's own.")
+    ] = None,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="FOLDER", help="Write every table and picture."),
+    ] = None,
+    plot: PlotOption = None,
+    scheduler: SchedulerOption = None,
+    jobs: JobsOption = None,
+    json: JsonOption = False,
+) -> None:
+    """Compare named scenarios side by side, and run sweeps, from one YAML file.
+
+    \b
+    Example:
+      dimsim study bounds run -m infiniband-hdr
+      dimsim study my-study.yaml run -o results
+    """
+    scheduler = scheduler_from(scheduler)
+
+    from dimsim.report.studies import print_study, save_study_figures, study_figure
+    from dimsim.study.scenarios import study
+
+    if plot:
+        from dimsim.report.figures import picture_format, save_figure
+
+        picture_format(plot)
+    with progress_bar(resumable=output is not None) as progress:
+        result = study(
+            file,
+            traces or None,
+            machine=optional_machine_from(machine, settings),
+            window=window,
+            output=output,
+            scheduler=scheduler,
+            jobs=jobs,
+            progress=progress,
+        )
+    if output:
+        save_study_figures(result, output)
+    if plot:
+        save_figure(study_figure(result), plot)
+    shown = result.to_dict() if json else {"warnings": result.warnings}
+    emit(shown, json, lambda: print_study(result, output))
