@@ -76,6 +76,10 @@ class Accelerator:
         if self.copy == UNLIMITED:
             raise InputError("copy must be a finite size")
 
+    @property
+    def copy_time(self) -> float:
+        return self.copy / self.copy_bandwidth
+
 
 @dataclass(frozen=True, kw_only=True)
 class RegionChange(Scope):
@@ -87,8 +91,12 @@ class RegionChange(Scope):
     ipc: Ipc | None = None
     balance: bool = False
     threads: Positive = 1
-    serial_fraction: Share = 0.0
+    serial_fraction: Share = 0.0  # stays on one thread of the host
     accelerator: Accelerator | None = None
+
+    def __post_init__(self) -> None:
+        if self.threads > 1 and self.accelerator is not None:
+            raise InputError("choose threads or an accelerator, not both")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,11 +106,16 @@ class Communication(Scope):
     asynchronous: bool = False  # sends do not block, and receives are posted early
     post_early: Seconds | None = None  # by this much computation; None: before any send
     overlap: Seconds = 0.0  # computation after a receive that does not need its data
+    independent_sends: bool = False  # sends do not need that data either
     eager_limit: Bytes | None = None  # in place of the machine's, within the scope
 
     @property
     def is_asynchronous(self) -> bool:
         return self.asynchronous or self.overlap > 0 or self.post_early is not None
+
+    @property
+    def changes_messages(self) -> bool:
+        return self.is_asynchronous or self.eager_limit is not None
 
 
 @dataclass(frozen=True, kw_only=True)

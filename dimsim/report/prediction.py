@@ -9,11 +9,17 @@ if TYPE_CHECKING:
     from dimsim.trace.summary import Summary
 
 _LISTED = 6
+_NODES_LISTED = 64
 
 
 def _some(names: list[str]) -> str:
     more = f", and {len(names) - _LISTED} more" if len(names) > _LISTED else ""
     return ", ".join(names[:_LISTED]) + more
+
+
+def _nodes(nodes: tuple[int, ...]) -> str:
+    more = ", ... (--json lists all)" if len(nodes) > _NODES_LISTED else ""
+    return ",".join(map(str, nodes[:_NODES_LISTED])) + more
 
 
 def print_prediction(result: "Result") -> None:
@@ -23,6 +29,15 @@ def print_prediction(result: "Result") -> None:
         change = result.runtime_s / result.measured_runtime_s - 1
         measured = terminal.seconds(result.measured_runtime_s, 7)
         facts.append(("Measured run time", f"{measured} (the prediction is {100 * change:+.1f} %)"))
+    if noise := result.noise:
+        low, high = terminal.seconds(noise.low_s), terminal.seconds(noise.high_s)
+        spread = f"mean {terminal.seconds(noise.mean_s)}; 95 % from {low} to {high}"
+        facts.append((f"Over {len(noise.runtimes_s):,} seeds", spread))
+        facts.append(("Without noise", terminal.seconds(noise.without_noise_s, 7)))
+    if placed := result.placement:
+        ours, block = terminal.size(placed.network_bytes), terminal.size(placed.block_network_bytes)
+        facts.append(("Placement", f"{ours} cross the network, against {block} in block order"))
+        facts.append(("Each rank's node", _nodes(placed.nodes)))
     facts += [
         ("Machine", f"{result.machine} ({result.model} model)"),
         ("Ranks", f"{len(ends):,}; the first ends at {terminal.seconds(min(ends), 7)}"),

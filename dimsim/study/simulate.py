@@ -1,11 +1,14 @@
 """Predicts a trace's run on a machine."""
 
-from dataclasses import asdict, dataclass, field
-from typing import Any
+from dataclasses import asdict, dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from dimsim.files.reading import StrPath
 from dimsim.formats import load
 from dimsim.machine import Machine
+from dimsim.machine.whatifs import Noise
 from dimsim.replay.lowering.unmodelled import Unmodelled, unmodelled_calls
 from dimsim.replay.networks import NetworkModel
 from dimsim.replay.runner import Replay, replay
@@ -13,6 +16,22 @@ from dimsim.study.whatifs import apply_whatifs
 from dimsim.trace import Trace
 from dimsim.trace.checks import Irregularities, check
 from dimsim.trace.window import select_window
+
+if TYPE_CHECKING:
+    from dimsim.study.whatifs.placement import SuggestedPlacement
+
+_INTERVAL = (0.025, 0.975)
+
+
+@dataclass(frozen=True, kw_only=True)
+class NoiseInterval:
+    """Run times with the seeds from `noise.seed` on. 95 % of them lie from low to high."""
+
+    mean_s: float
+    low_s: float
+    high_s: float
+    without_noise_s: float
+    runtimes_s: list[float]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -28,6 +47,8 @@ class Result:
     irregularities: Irregularities
     repaired_messages: int
     warnings: list[str]
+    noise: NoiseInterval | None = None
+    placement: "SuggestedPlacement | None" = None
     replay: Replay = field(repr=False)
     predicted: Trace | None = field(repr=False, default=None)
 
@@ -51,6 +72,8 @@ class Result:
             "unmodelled": [asdict(entry) for entry in self.unmodelled],
             **asdict(self.irregularities),
             "repaired_messages": self.repaired_messages,
+            "noise": self.noise and asdict(self.noise),
+            "placement": self.placement and self.placement.to_dict(),
             "warnings": self.warnings,
         }
 
@@ -64,11 +87,15 @@ def simulate(
     predict_trace: bool = False,
     network: NetworkModel | None = None,
 ) -> Result:
-    """Replays a trace. Raises DeadlockError if it cannot finish, and InputError for bad input."""
+    """Replays a trace. Raises DeadlockError if it cannot finish, and InputError for bad input.
+
+    With noise, all but `Result.noise` describes the run with the first seed.
+    """
     machine = Machine.load(machine)
     trace = select_window(load(trace), window)
     irregularities, findings = check(trace)
     workload = apply_whatifs(trace, machine)
+    machine = workload.placed(machine)
     run = replay(
         workload.trace,
         machine,
@@ -96,6 +123,30 @@ def simulate(
         irregularities=irregularities,
         repaired_messages=run.repaired_messages,
         warnings=warnings,
+        noise=None if machine.noise.is_silent else _noise_interval(trace, run, engine, network),
+        placement=workload.placement,
         replay=run,
         predicted=predicted,
+    )
+
+
+def _noise_interval(
+    trace: Trace, first: Replay, engine: str, network: NetworkModel | None
+) -> NoiseInterval:
+    def runtime_s(noise: Noise) -> float:
+        machine = replace(first.machine, noise=noise)
+        workload = apply_whatifs(trace, machine)
+        run = replay(workload.trace, machine, workload.durations, engine=engine, network=network)
+        return run.runtime_ns / 1e9
+
+    noise = first.machine.noise
+    times = [first.runtime_ns / 1e9]
+    times += [runtime_s(replace(noise, seed=noise.seed + n)) for n in range(1, noise.repeats)]
+    low, high = np.quantile(times, _INTERVAL).tolist()
+    return NoiseInterval(
+        mean_s=float(np.mean(times)),
+        low_s=low,
+        high_s=high,
+        without_noise_s=runtime_s(Noise()),
+        runtimes_s=times,
     )

@@ -32,14 +32,17 @@ def command(
     \b
     Example:
       dimsim simulate run -m nominal --set network.latency=2us -o predicted.prv
+      dimsim simulate run -m nominal --set regions.solver.balance=true
     """
     from dimsim.report.prediction import print_prediction
     from dimsim.study.simulate import simulate
 
     target = machine_from(machine, settings)
+    if output:
+        from dimsim.formats.saving import format_for, save
+
+        format_for(output)
     result = simulate(trace, target, engine=engine, window=window, predict_trace=bool(output))
     if output:
-        from dimsim.formats.saving import save
-
         result.warnings.extend(save(result.trace, output))
     emit(result.to_dict(), json, lambda: print_prediction(result))

@@ -1,0 +1,128 @@
+"""Every moment of the threads that call MPI, named after the code that runs or as a wait."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from dimsim.analysis.activities import COMPUTATION, Labelled
+from dimsim.analysis.waits import Waits
+from dimsim.replay.lowering.computation import gap_at, replayed_locations
+from dimsim.trace import NONE, Trace
+from dimsim.trace.splitting import innermost, split_bursts
+from dimsim.trace.table import Column
+from dimsim.trace.tables import Intervals
+
+UNRECORDED, OTHER_CODE = 0, 1
+_FIXED_NAMES = ("Time outside calls and bursts", "Other code")
+_MOST_NAMES = 256  # blame is kept for each name and rank
+
+_Named = tuple[Intervals, Column, list[str]]
+
+
+@dataclass(frozen=True, eq=False)
+class CodeTimeline:
+    """`pieces` are sorted, and cover the run. A negative label is wait number -1 - label."""
+
+    names: tuple[str, ...]
+    pieces: Labelled
+
+
+def code_timeline(trace: Trace, waits: Waits) -> CodeTimeline:
+    active_begin = trace.calls.begin.copy()
+    active_begin[waits.call] = waits.end
+    index = {name: place for place, name in enumerate(_FIXED_NAMES)}
+    parts = [_labelled(waits, -1 - np.arange(len(waits)))]
+    for rows, key, names in (
+        _computation(trace),
+        (trace.calls.replace(begin=active_begin), *call_names(trace, np.arange(len(trace.calls)))),
+        (trace.overheads, trace.overheads.name, list(trace.overhead_names)),
+    ):
+        label = np.array([index.setdefault(name, len(index)) for name in names], np.int32)
+        parts.append(_labelled(rows, label[key]))
+    replayed = replayed_locations(trace)
+    pieces = Labelled.concatenate(parts)
+    pieces = pieces.take((pieces.end > pieces.begin) & replayed[pieces.location])
+    pieces = _gaps_filled(pieces, np.flatnonzero(replayed), trace.runtime_ns)
+    return _with_fewer_names(tuple(index), pieces)
+
+
+def call_names(trace: Trace, rows: Column) -> tuple[Column, list[str]]:
+    """For some calls, a place in a list of names such as `MPI_Recv at halo.py:40`."""
+
+    def name(function: int, site: int) -> str:
+        at = f" at {trace.site_label(site)}" if site >= 0 else ""
+        return trace.function_names[function] + at
+
+    return _named_pairs(trace.calls.function[rows], trace.calls.site[rows], name)
+
+
+def function_after(trace: Trace) -> Column:
+    """For each burst, the MPI function that its thread calls next, or NONE."""
+    calls, bursts = trace.calls, trace.bursts
+    by_gap = np.insert(calls.function, calls.offsets(len(trace.locations))[1:], NONE)
+    return by_gap[gap_at(trace, bursts.location, bursts.begin)]
+
+
+def _named_pairs(
+    one: Column, other: Column, name: Callable[[int, int], str]
+) -> tuple[Column, list[str]]:
+    """Both columns may hold NONE. Pairs of the same name share a place."""
+    width = int(other.max(initial=0)) + 2
+    used, pair = np.unique((one.astype(np.int64) + 1) * width + other + 1, return_inverse=True)
+    index: dict[str, int] = {}
+    names = [name(key // width - 1, key % width - 1) for key in used.tolist()]
+    place = np.array([index.setdefault(own, len(index)) for own in names], np.int32)
+    return place[pair], list(index)
+
+
+def _computation(trace: Trace) -> _Named:
+    trace, _ = split_bursts(trace.replace(counters={}), trace.regions)
+    sites, following = len(trace.sites), function_after(trace).astype(np.int32)
+    place = np.where(following >= 0, sites + following, NONE)
+    place = np.where(trace.bursts.site >= 0, trace.bursts.site, place)
+
+    def name(region: int, own: int) -> str:
+        if region >= 0:
+            return f"{COMPUTATION} in {trace.region_names[region]}"
+        if own < 0:
+            return COMPUTATION
+        end = trace.site_label(own) if own < sites else trace.function_names[own - sites]
+        return f"{COMPUTATION} up to {end}"
+
+    return trace.bursts, *_named_pairs(innermost(trace, [trace.regions]), place, name)
+
+
+def _labelled(rows: Intervals, label: Column) -> Labelled:
+    return Labelled(location=rows.location, begin=rows.begin, end=rows.end, label=label)
+
+
+def _gaps_filled(pieces: Labelled, locations: Column, runtime_ns: int) -> Labelled:
+    run_end = np.full(len(locations), runtime_ns)
+    pieces = Labelled.concatenate(
+        [pieces, Labelled(location=locations, begin=run_end, end=run_end)]
+    )
+    pieces = pieces.take(np.lexsort((pieces.begin, pieces.location)))
+    is_first = np.diff(pieces.location, prepend=NONE) != 0
+    free_from = np.where(is_first, 0, np.roll(pieces.end, 1))
+    gaps = np.flatnonzero(free_from < pieces.begin)
+    filled = Labelled(
+        location=np.insert(pieces.location, gaps, pieces.location[gaps]),
+        begin=np.insert(pieces.begin, gaps, free_from[gaps]),
+        end=np.insert(pieces.end, gaps, pieces.begin[gaps]),
+        label=np.insert(pieces.label, gaps, UNRECORDED),
+    )
+    return filled.take(filled.end > filled.begin)
+
+
+def _with_fewer_names(names: tuple[str, ...], pieces: Labelled) -> CodeTimeline:
+    if len(names) <= _MOST_NAMES:
+        return CodeTimeline(names, pieces)
+    code = np.maximum(pieces.label, 0)
+    time = np.bincount(code, pieces.duration, len(names))
+    time[: len(_FIXED_NAMES)] = np.inf
+    kept = np.argsort(-time, kind="stable")[:_MOST_NAMES]
+    new = np.full(len(names), OTHER_CODE)
+    new[kept] = np.arange(len(kept))
+    label = np.where(pieces.label < 0, pieces.label, new[code])
+    return CodeTimeline(tuple(names[old] for old in kept), pieces.replace(label=label))

@@ -1,0 +1,116 @@
+"""The chain of work, free of waiting, that sets a run's length."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
+
+from dimsim.analysis._causes import follow
+from dimsim.analysis.activities import timed
+from dimsim.analysis.code_timeline import CodeTimeline, code_timeline
+from dimsim.analysis.waits import Waits, find_waits
+from dimsim.files.reading import StrPath
+from dimsim.replay.lowering.computation import replayed_locations
+from dimsim.trace import NONE, Trace
+from dimsim.trace._search import first_after
+from dimsim.trace.nesting import location_ends
+from dimsim.trace.table import Column
+from dimsim.trace.tables import Intervals
+
+_UNEXPLAINED = "Waiting that ends before its cause begins"
+
+
+@dataclass(frozen=True)
+class PathEntry:
+    code: str
+    time_s: float
+    share: float  # of the path
+    imbalance_s: float  # its time on the path beyond its mean over the ranks
+
+
+@dataclass(frozen=True, eq=False)
+class CriticalPath:
+    """Time on the path is the most that a change can save: another path may take over."""
+
+    segments: Intervals = field(repr=False)  # in order of time, each from the end of the last
+    profile: tuple[PathEntry, ...]  # longest first
+    rank_time_s: list[float]
+    warnings: tuple[str, ...]
+
+    @property
+    def length_s(self) -> float:
+        return int(self.segments.duration.sum()) / 1e9
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "length_s": self.length_s,
+            "segments": len(self.segments),
+            "profile": [asdict(entry) for entry in self.profile],
+            "rank_time_s": self.rank_time_s,
+            "warnings": list(self.warnings),
+        }
+
+
+def critical_path(trace: Trace | StrPath) -> CriticalPath:
+    """Walks back from the rank that ends last, and at each wait over to the rank that ended it."""
+    trace = timed(trace, "critical path")
+    waits = find_waits(trace)
+    return path_through(trace, waits, code_timeline(trace, waits))
+
+
+def path_through(trace: Trace, waits: Waits, timeline: CodeTimeline) -> CriticalPath:
+    segments = _segments(trace, waits)
+    pieces, names = timeline.pieces, (*timeline.names, _UNEXPLAINED)
+    label = np.where(pieces.label < 0, len(names) - 1, pieces.label)
+    on_path = np.bincount(label, _time_within(trace, segments, pieces), len(names))
+    mean = np.bincount(label, pieces.duration, len(names)) / replayed_locations(trace).sum()
+    profile = [
+        PathEntry(
+            names[code],
+            float(on_path[code]) / 1e9,
+            float(on_path[code] / on_path.sum()),
+            max(float(on_path[code] - mean[code]), 0.0) / 1e9,
+        )
+        for code in np.argsort(-on_path, kind="stable")[: np.count_nonzero(on_path)]
+    ]
+    by_rank = np.bincount(trace.locations.rank[segments.location], segments.duration, trace.ranks)
+    return CriticalPath(segments, tuple(profile), (by_rank / 1e9).tolist(), trace.warnings)
+
+
+def _segments(trace: Trace, waits: Waits) -> Intervals:
+    calls = trace.calls
+    # Where clocks disagree a wait can end before its cause begins; the path cannot go forward.
+    waits = waits.take(waits.end == calls.begin[waits.late_call])
+    late = calls.location[waits.late_call]
+    offsets = waits.offsets(len(trace.locations))
+
+    def on_location(row: Column, location: Column) -> Column:
+        return np.where(row >= offsets[location], row, NONE)
+
+    before_cause = on_location(np.searchsorted(waits.call, waits.late_call) - 1, late)
+    before_itself = on_location(np.arange(len(waits)) - 1, waits.location)
+    last = np.where(replayed_locations(trace), location_ends(trace), NONE).argmax(keepdims=True)
+    start = int(on_location(offsets[last + 1] - 1, last)[0])
+    jumps = follow(start, before_cause, before_itself)[::-1]
+    segments = Intervals(
+        location=np.append(late[jumps], last),
+        begin=np.append(0, waits.end[jumps]),
+        end=np.append(waits.end[jumps], trace.runtime_ns),
+    )
+    return segments.take(segments.duration > 0)
+
+
+def _time_within(trace: Trace, segments: Intervals, pieces: Intervals) -> Column:
+    """How much of each piece lies on the path."""
+    if not len(segments):
+        return np.zeros(len(pieces))
+    segments = segments.take(np.argsort(segments.location, kind="stable"))
+    offsets = segments.offsets(len(trace.locations))
+    before = np.append(0, np.cumsum(segments.duration))
+
+    def covered(time: Column) -> Column:
+        begun = first_after(offsets, segments.begin, pieces.location, time)
+        still_to_come = np.maximum(segments.end[begun - 1] - time, 0)
+        return before[begun] - still_to_come * (begun > offsets[pieces.location])
+
+    return covered(pieces.end) - covered(pieces.begin)

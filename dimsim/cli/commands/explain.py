@@ -1,0 +1,54 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from dimsim.cli.options import (
+    JsonOption,
+    OptionalMachine,
+    SetOption,
+    TraceArgument,
+    WindowOption,
+    optional_machine_from,
+)
+from dimsim.cli.output import emit
+
+
+def command(
+    trace: TraceArgument,
+    machine: OptionalMachine = None,
+    settings: SetOption = None,
+    window: WindowOption = "whole",
+    tolerance: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--tolerance",
+            metavar="SHARE",
+            help="A slowdown to find tolerances for, in place of 1% and 5%; repeatable.",
+        ),
+    ] = None,
+    advice: Annotated[
+        Path | None,
+        typer.Option("--advice", metavar="FOLDER", help="Write a machine file for each change."),
+    ] = None,
+    json: JsonOption = False,
+) -> None:
+    """Find why a run takes so long, and what to change first.
+
+    Shows the waits and their causes, the critical path, sensitivities and tolerances, and ranked
+    changes with the saving that a replay of each predicts. With -m it explains the predicted run.
+
+    \b
+    Example:
+      dimsim explain run --window mpi
+      dimsim explain run -m infiniband-hdr --tolerance 2% --advice changes
+    """
+    from dimsim.machine.whatifs import SHARE
+    from dimsim.report.explanation import print_explanation
+    from dimsim.study.explain.explanation import USUAL_SHARES, explain
+
+    shares = [SHARE.parse(text) for text in tolerance] if tolerance else USUAL_SHARES
+    result = explain(trace, optional_machine_from(machine, settings), window=window, shares=shares)
+    if advice:
+        result.save_advice(advice)
+    emit(result.to_dict(), json, lambda: print_explanation(result))

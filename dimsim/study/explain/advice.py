@@ -1,0 +1,119 @@
+"""Changes that remove lost time, ranked by what their replays save.
+
+Faster code would head nearly any list and hide the causes, so it joins only when little is lost.
+"""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from dimsim.machine.free_network import with_free_network
+from dimsim.machine.hardware import UNLIMITED
+from dimsim.replay.networks import contended_network
+from dimsim.study.explain.changes import Advice, tried
+from dimsim.study.explain.code import CodeGain, distinct_advice
+from dimsim.study.explain.parameters import parameters_of
+from dimsim.study.explain.trials import Trials
+from dimsim.study.whatifs.moving_calls import room_to_overlap
+from dimsim.trace.table import Column
+
+_BETTER_NETWORK = 4  # about two generations of hardware
+_WORTH_LISTING = 0.002
+_LITTLE_LOST = 0.02
+_NOTICEABLY_MORE = 1.1
+_LISTED = 10
+
+
+def ranked_advice(trials: Trials, gains: tuple[CodeGain, ...]) -> tuple[Advice, ...]:
+    found = distinct_advice(gains, "balanced")
+    if trials.trace.ranks > 1:
+        network = list(_better_network(trials))
+        found += [*network, *_less_contention(trials), *_better_placement(trials)]
+        found += _looser_messages(trials, network)
+    if not any(own.saving >= _LITTLE_LOST for own in found):
+        found += distinct_advice(gains, "twice_as_fast")
+    found = [own for own in found if own.saving >= _WORTH_LISTING]
+    return tuple(sorted(found, key=lambda own: -round(own.saving, 9))[:_LISTED])
+
+
+def _better_network(trials: Trials) -> Iterator[Advice]:
+    parameters = parameters_of(trials.machine)
+    overheads = parameters.pop("overhead").slowed(1 / _BETTER_NETWORK)
+    del parameters["cpu"]
+    for name, parameter in parameters.items():
+        settings = parameter.slowed(1 / _BETTER_NETWORK) | (overheads if name == "latency" else {})
+        if not settings:
+            continue
+        if parameter.is_cost:
+            text = f"Cut the {name} to a quarter, or send a quarter as many messages"
+        else:
+            text = f"Get four times the {name}, or send a quarter of the bytes"
+        yield tried(trials, name.split()[-1], text, settings)
+
+
+def _less_contention(trials: Trials) -> Iterator[Advice]:
+    machine = trials.machine
+    if contended_network(trials.baseline.plan, machine) is None:
+        return
+    settings: dict[str, float | None] = {"network.links": UNLIMITED, "network.buses": UNLIMITED}
+    if machine.network.topology:
+        settings["network.topology"] = None
+    if machine.intranode:
+        settings |= {"intranode.links": UNLIMITED, "intranode.buses": UNLIMITED}
+    yield tried(trials, "contention", "Let no transfers share a link or bus", settings)
+
+
+def _better_placement(trials: Trials) -> Iterator[Advice]:
+    placement, layout = trials.machine.placement, trials.baseline.plan.layout
+    per_node = int(np.bincount(layout.node).max())
+    if placement.order != "graph" and per_node > 1 and layout.nodes > 1:
+        settings = {"placement.ranks_per_node": per_node, "placement.order": "graph"}
+        yield tried(trials, "placement", "Put ranks that talk most on one node", settings)
+
+
+def _looser_messages(trials: Trials, network: list[Advice]) -> list[Advice]:
+    """From the least change to the program to the most; each must save more than the last."""
+    machine, trace = trials.machine, trials.trace
+    if not len(trace.messages) or machine.communication.changes_messages:
+        return []
+    hidden = max(network, key=lambda own: own.saving_s).cause if network else "serialisation"
+    options = []
+    if not machine.async_progress:
+        text = "Let MPI move messages while ranks compute"
+        options.append(tried(trials, "serialisation", text, {"async_progress": True}))
+    text = "Send without blocking, and post receives early"
+    options.append(tried(trials, "serialisation", text, {"communication.asynchronous": True}))
+    room = room_to_overlap(trace) / 1e9
+    if room.any():
+        options.append(_overlap(trials, np.sort(room), hidden, options[-1]))
+    kept = options[:1]
+    for option in options[1:]:
+        if option.saving_s > _NOTICEABLY_MORE * kept[-1].saving_s:
+            kept.append(option)
+    return kept
+
+
+def _overlap(trials: Trials, room_s: Column, hidden: str, unblocked: Advice) -> Advice:
+    """If overlap pays even on a free network, it breaks a chain; if not, it hides transfers."""
+
+    def weighted_quantile(share: float) -> float:
+        return float(room_s[np.searchsorted(np.cumsum(room_s), share * room_s.sum())])
+
+    text = "Break the chain of ranks that wait for each other: compute before the data is needed"
+    whole = {"communication.overlap": _rounded_up(weighted_quantile(0.9))}
+    chain = tried(trials, "serialisation", text, whole)
+    before, after = trials.runtimes_on(
+        [with_free_network(own) for own in (unblocked.machine, chain.machine)]
+    )
+    if before - after > (unblocked.runtime_s - chain.runtime_s) / 2:
+        return chain
+    text = "Overlap messages with half of the computation that follows them"
+    half = {"communication.overlap": _rounded_up(weighted_quantile(0.5) / 2)}
+    return tried(trials, hidden, text, half)
+
+
+def _rounded_up(seconds: float) -> float:
+    """To two digits."""
+    exponent = math.floor(math.log10(seconds)) - 1
+    return float(f"{math.ceil(seconds / 10.0**exponent - 1e-9)}e{exponent}")

@@ -1,0 +1,103 @@
+"""What a name under `regions` stands for in a trace."""
+
+import re
+from dataclasses import dataclass
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from dimsim.analysis.code_timeline import function_after
+from dimsim.errors import InputError, suggestion
+from dimsim.trace import Frame, Regions, Trace
+from dimsim.trace.nesting import regions_of_events
+from dimsim.trace.table import Column
+
+ALL = "all"
+_EVENT = re.compile(r"event:\s*(\d{1,18})\s*=\s*(\d{1,18})", re.IGNORECASE)
+_CLUSTER = re.compile(r"cluster[:\s]\s*(\d{1,9})", re.IGNORECASE)
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    """Either instances of a region, or whole bursts."""
+
+    regions: Regions | None = None
+    bursts: Column | None = None  # a mask
+    steps: Column | None = None  # per burst, where clustering has lined the ranks up
+    warnings: tuple[str, ...] = ()
+
+
+class Clusters(NamedTuple):
+    labels: Column
+    columns: Column
+    count: int
+    warnings: tuple[str, ...]
+
+
+# Sweeps and advice name the clusters of one trace many times over.
+_clusters: WeakKeyDictionary[Trace, Clusters] = WeakKeyDictionary()
+
+
+def clusters_of(trace: Trace) -> Clusters:
+    if trace not in _clusters:
+        from dimsim.analysis.clustering import cluster
+
+        found = cluster(trace)
+        own = tuple(warning for warning in found.warnings if warning not in trace.warnings)
+        _clusters[trace] = Clusters(found.labels, found.columns, len(found.clusters), own)
+    return _clusters[trace]
+
+
+def find_target(trace: Trace, name: str) -> Target:
+    """A region's name wins over every other reading."""
+    if event := _EVENT.fullmatch(name):
+        return _event(trace, int(event[1]), int(event[2]))
+    if name in trace.region_names:
+        wanted = [index for index, own in enumerate(trace.region_names) if own == name]
+        return Target(regions=trace.regions.take(np.isin(trace.regions.name, wanted)))
+    if number := _CLUSTER.fullmatch(name):
+        return _cluster(trace, int(number[1]))
+    if name.lower() in (ALL, "*"):
+        return Target(bursts=np.ones(len(trace.bursts), bool))
+    sites = [any(_is_named(frame, name) for frame in stack) for stack in trace.sites]
+    if any(sites):
+        return Target(bursts=np.append(sites, False)[trace.bursts.site])
+    if name in trace.function_names:
+        return Target(bursts=function_after(trace) == trace.function_names.index(name))
+    raise InputError(
+        f"the trace has no region, call site or function named {name!r}; "
+        + suggestion(name, _names(trace))
+    )
+
+
+def _is_named(frame: Frame, name: str) -> bool:
+    place = f"/{frame.file}:{frame.line}"
+    return bool(name) and (
+        name in (frame.label, frame.function) or place.endswith("/" + name.removeprefix("/"))
+    )
+
+
+def _names(trace: Trace) -> list[str]:
+    frames = [frame for stack in trace.sites for frame in stack]
+    places = [name for frame in frames for name in (frame.label, frame.function) if name]
+    return list(dict.fromkeys([*trace.region_names, ALL, *places, *trace.function_names]))
+
+
+def _event(trace: Trace, event_type: int, value: int) -> Target:
+    regions, values = regions_of_events(trace, event_type)
+    if value in values:
+        return Target(regions=regions.take(regions.name == values.index(value)))
+    # A .cfg lists the modules of a whole application, and a trace may hold only some.
+    missing = f"the trace has no event:{event_type}={value}, so that entry changes nothing"
+    return Target(regions=Regions(), warnings=(missing,))
+
+
+def _cluster(trace: Trace, number: int) -> Target:
+    clusters = clusters_of(trace)
+    if not 1 <= number <= clusters.count:
+        known = f"they are 1 to {clusters.count}" if clusters.count else "it has none"
+        raise InputError(f"the trace has no cluster {number}; {known} (see `dimsim cluster`)")
+    return Target(
+        bursts=clusters.labels == number, steps=clusters.columns, warnings=clusters.warnings
+    )
