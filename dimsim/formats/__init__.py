@@ -12,11 +12,8 @@ from dimsim.trace import Trace
 _READERS = ("dim", "paraver", "recording", "archive", "otf2", "pytorch", "parquet")
 
 
-def load(source: StrPath | Trace) -> Trace:
-    """Reads a recording, a dimsim archive, or a Paraver, Dimemas, OTF2 or PyTorch trace."""
-    if isinstance(source, Trace):
-        return source
-    path = Path(source)
+def locate(path: Path) -> tuple[str, Path] | None:
+    """The format that a path belongs to, and the file or folder to read; None if it is no trace."""
     head = b"" if path.is_dir() else read_head(path)
     for name in _READERS:
         try:
@@ -27,9 +24,22 @@ def load(source: StrPath | Trace) -> Trace:
             continue
         located = reader.locate(path, head)
         if located is not None:
-            return reader.read(located).replace(source=str(path), format=name)
+            return name, located
+    return None
+
+
+def load(source: StrPath | Trace) -> Trace:
+    """Reads a recording, a .dimsim or .parquet, or a Paraver, Dimemas, OTF2 or PyTorch trace."""
+    if isinstance(source, Trace):
+        return source
+    path = Path(source)
+    if found := locate(path):
+        name, located = found
+        trace = import_module(f"{__name__}.{name}").read(located)
+        return trace.replace(source=str(path), format=name)
     if path.is_dir():
         raise InputError("this folder holds no trace", path)
+    head = read_head(path)
     if not head.strip():
         raise InputError("the file is empty", path)
     raise InputError(
