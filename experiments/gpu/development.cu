@@ -61,6 +61,17 @@ KERNEL(double_functions) {
     ((double*)out)[i] = v;
 }
 
+KERNEL(runge_kutta) {
+    EACH_ELEMENT;
+    double angle = d[i], speed = 0;
+    for (int k = 0; k < 8; k++) {
+        double middle = speed - 0.005 * sin(angle);
+        speed -= 0.01 * sin(angle + 0.005 * speed);
+        angle += 0.01 * middle;
+    }
+    ((double*)out)[i] = angle;
+}
+
 KERNEL(black_scholes) {
     EACH_ELEMENT;
     float spot = 5 + 25 * x[i], strike = 1 + 99 * x[i + n], years = 0.25f + 9 * x[i + 2 * n];

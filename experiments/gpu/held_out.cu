@@ -127,14 +127,3 @@ KERNEL(insertion_sort) {
     }
     out[i] = keys[8];
 }
-
-KERNEL(runge_kutta) {
-    EACH_ELEMENT;
-    double angle = d[i], speed = 0;
-    for (int k = 0; k < 8; k++) {
-        double middle = speed - 0.005 * sin(angle);
-        speed -= 0.01 * sin(angle + 0.005 * speed);
-        angle += 0.01 * middle;
-    }
-    ((double*)out)[i] = angle;
-}

@@ -180,7 +180,7 @@ class _Benchmarks:
 
         cuda = self.device.cupy.cuda
         size = min(_COPY_BYTES, self.target.size)
-        # Several, since where in the host's memory a buffer lands changes its speed by a third.
+        # The best of several, since a buffer may land in memory that is far from the GPU.
         pinned = [cuda.alloc_pinned_memory(size) for _ in range(4)]
         pageable = np.ones(size, "u1")
 

@@ -62,16 +62,17 @@ def complete_gpu(gpu: Gpu | CompleteGpu) -> CompleteGpu:
         return gpu
     wanted = [field.name for field in fields(CompleteGpu) if field.name != "warnings"]
     values = {name: value for name, value in asdict(gpu).items() if name in wanted}
+    shipped = read_gpus()
+    for same in (one for one in shipped if one.name == gpu.name):
+        values |= {name: getattr(same, name) for name in values if values[name] is None}
     unknown = [name for name, value in values.items() if value is None]
     if not unknown:
         return CompleteGpu(**values, warnings=())
-    donors = [one for one in read_gpus() if all(getattr(one, name) for name in unknown)]
-    donor = min(donors, key=lambda one: (one.name != gpu.name, _distance(one, gpu)))
+    donors = [one for one in shipped if all(getattr(one, name) for name in unknown)]
+    donor = min(donors, key=lambda one: _distance(one, gpu))
     for name in unknown:
         values[name] = getattr(donor, name) * _growth(_GROWS_WITH.get(name), donor, gpu)
     values["sms"] = max(1, round(values["sms"]))
-    if donor.name == gpu.name:
-        return CompleteGpu(**values, warnings=())
     columns = listed((COLUMNS[name][0] for name in unknown), 3)
     warning = (
         f"{gpu.name} has no value for {columns}: estimated from {donor.name}; "

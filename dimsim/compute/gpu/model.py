@@ -24,8 +24,8 @@ class Constants:
 
     # Overlap is the exponent of a norm of times: 1 adds them, infinity takes the longest.
     pipe_overlap: float = 4.3
-    warps_per_overlap: float = 46.0  # on an SM, to raise the overlap between units by one
-    cycles_per_instruction: float = 1.1  # that a warp adds to its waits for memory
+    warps_per_overlap: float = 45.0  # on an SM, to raise the overlap between units by one
+    cycles_per_instruction: float = 1.05  # that a warp adds to its waits for memory
     loads_per_register: float = 0.51  # that a thread keeps in flight
     start_latencies: float = 2.13  # trips to DRAM before the first blocks are in full flow
     l2_share: float = 0.91  # sectors as counted, against the benchmark's
@@ -63,7 +63,7 @@ def kernel_time(work: Work, gpu: Gpu | CompleteGpu, constants: Constants = FITTE
     computing = _norm(pipes.values(), constants.pipe_overlap)
     running = _norm([computing, max(memory.values()), l1, latency], overlap)
     dispatch = work.blocks * card.block_s
-    reads = work.l2_reads or work.dram_bytes and not work.blocks
+    reads = work.l2_reads or (work.dram_bytes and not work.blocks)
     start = constants.start_latencies * card.dram_latency_s if reads else 0
     limits = {**pipes, "L1": l1, **memory, "Latency": latency, "Launch": card.launch_s + dispatch}
     return KernelTime(
@@ -183,6 +183,8 @@ def _latency_seconds(work: Work, gpu: CompleteGpu, constants: Constants, waves: 
     # Loads fly together as far as registers allow, but cross neither a branch nor a store.
     barriers = max(work.branches / warps - 2, work.stores / warps, 1)
     trips = max(loads / (constants.loads_per_register * work.registers), min(loads, barriers))
+    # Those that L1 serves, such as a library function's tables, cost next to nothing.
+    trips = min(trips, work.missed_sectors / warps / 2 + 1)
     cycles = constants.cycles_per_instruction * work.instructions / warps
     # The first wave finds the caches cold; later ones go to DRAM only as often as it is read.
     to_dram = min(1.0, work.dram_read_bytes / (2 * SECTOR * trips * warps)) if trips else 0.0

@@ -53,6 +53,7 @@ class Work:
     occupancy_limit: float = 1  # the share of an SM's warps that registers and memory allow
     registers: float = 32
     loads: float = 0
+    missed_sectors: float = 0  # of those loads, in L1
     stores: float = 0
     branches: float = 0
     guesses: tuple[str, ...] = ()  # what mattered, but had to be inferred
@@ -187,6 +188,7 @@ def _memory(counts: _Counts) -> dict[str, float]:
         "scattered_read_bytes": read * loose_loads * lone if indirect else 0.0,
         "scattered_write_bytes": unmerged**2 / written if written else 0.0,
         "loads": loads,
+        "missed_sectors": misses,
         "stores": counts(_GLOBAL.format("requests", "st")),
         "dram_read_bytes": read,
     }
