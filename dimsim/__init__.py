@@ -8,12 +8,14 @@ from importlib import import_module
 from typing import Any
 
 _HOMES = {
+    "CustomNetwork": "replay.networks.custom",
     "DeadlockError": "replay.deadlock",
     "DimsimError": "errors",
     "InputError": "errors",
     "Machine": "machine",
     "Trace": "trace",
     "efficiency": "study.efficiency",
+    "info": "study.info",
     "load": "formats",
     "save": "formats.saving",
     "select_window": "trace.window",

@@ -39,7 +39,15 @@ def halos(options: argparse.Namespace, folder: Path) -> None:
                     f"{abs(predicted_seconds(ours) / predicted_seconds(peer) - 1):.0e}",
                 )
             )
-    header = ["Ranks", "Contention", "Dimemas", "dimsim", "Faster (target)", "Peak (limit)", "Apart"]
+    header = [
+        "Ranks",
+        "Contention",
+        "Dimemas",
+        "dimsim",
+        "Faster (target)",
+        "Peak (limit)",
+        "Apart",
+    ]
     print_rows(header, rows)
 
 

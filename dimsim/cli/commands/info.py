@@ -1,4 +1,4 @@
-from dimsim.cli.options import JsonOption, TraceArgument, WindowOption, run_from
+from dimsim.cli.options import JsonOption, TraceArgument, WindowOption
 from dimsim.cli.output import emit
 
 
@@ -10,7 +10,7 @@ def command(trace: TraceArgument, window: WindowOption = "whole", json: JsonOpti
       dimsim info run.prv.gz
     """
     from dimsim.report.prediction import print_summary
-    from dimsim.trace.summary import summarise
+    from dimsim.study.info import info
 
-    summary = summarise(run_from(trace, window))
+    summary = info(trace, window=window)
     emit(summary.to_dict(), json, lambda: print_summary(summary))

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from threading import Event
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,6 +13,9 @@ from dimsim.replay.engines._program import Program
 from dimsim.replay.networks import NetworkModel, contended_network
 from dimsim.replay.plan import Plan
 from dimsim.trace.table import Column
+
+if TYPE_CHECKING:
+    from dimsim.replay.networks.link_use import LinkUse
 
 ENGINES = ("auto", "native", "simpy", "events", "lanes")
 
@@ -30,7 +33,7 @@ class Outcome:
     engine: str  # "simpy", "events" or "lanes"
     process_end_ns: Column
     operation_end_ns: Column | None = None
-    link_use: Any = None  # what the network reports, if it keeps account
+    link_use: "LinkUse | None" = None  # where links are shared
 
 
 def contends(plan: Plan, machine: Machine) -> bool:

@@ -1,0 +1,11 @@
+"""The summary of a trace or a trace file."""
+
+from dimsim.files.reading import StrPath
+from dimsim.formats import load
+from dimsim.trace import Trace
+from dimsim.trace.summary import Summary, summarise
+from dimsim.trace.window import select_window
+
+
+def info(trace: Trace | StrPath, *, window: str = "whole") -> Summary:
+    return summarise(select_window(load(trace), window))
