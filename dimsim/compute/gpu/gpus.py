@@ -178,7 +178,7 @@ def append_gpu(path: StrPath, gpu: Gpu) -> None:
     }
     rows.append([gpu.name, *(measured.get(title, math.nan) for title in header[1:])])
     padded = (row + [math.nan] * (len(header) - len(row)) for row in rows)
-    write_text(path, "".join(map(_line, [header, *padded])))
+    write_text(path, _line(header) + "".join(map(_line, padded)))
 
 
 def _line(cells: Iterable[str | float]) -> str:
