@@ -1,6 +1,8 @@
 from dimsim.replay.engines._program import Program
 from dimsim.trace.table import Column
 
+VECTOR_LANES: int  # machines in one of the vectors in use
+
 class Pass:
     def __init__(
         self, program: Program, coefficients: Column, operation_ends: Column | None

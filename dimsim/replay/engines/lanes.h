@@ -1,74 +1,182 @@
-// The arithmetic of one operation, over all the machines of a batch at once.
+// The arithmetic of a replay without contention, for a block of machines at once.
+//
+// The order of operations is the same on every machine, so it is found once and written down as
+// steps. Each block then plays those steps with its running clock in vector registers.
 #pragma once
+#include <cstdint>
+#include <cstring>
 
-// One copy per vector width, chosen when the module loads.
-#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__SANITIZE_ADDRESS__)
-#define ANY_WIDTH __attribute__((target_clones("avx512f", "avx2", "default")))
-#else
-#define ANY_WIDTH
-#endif
-#define EACH_LANE for (long lane = 0; lane < lanes; ++lane)
+enum StepKind : uint8_t {
+    SWITCH_TO,  // another process, whose clock is at `row`
+    OCCUPY,     // nothing but the cost
+    CATCH_UP,   // to the time at `row`
+    NOTE,       // the clock, at `row`
+    SEND_NOW,   // a transfer that is not gated, whose arrival goes to `row`
+    START,      // a gated transfer, once both ends have noted their times
+    JOIN_FIRST,
+    JOIN_ALIKE,  // a member whose price is the same as the others'
+    JOIN_RIVAL,
+    JOIN_END,
+    RECORD,  // the first lane's clock, as the end of operation `row`
+};
 
-typedef double *__restrict Row;
-typedef const double *__restrict ConstRow;
+// Which of a cost class's coefficients are other than 0 on some machine. Adding 0 changes no bit.
+enum Terms : uint8_t { FIXED = 1, RATE = 2, BOTH = 3 };
 
-// A cost class is two rows: fixed, then rate.
-#define COST(of, amount) (of[lane] + (amount) * of[lanes + lane])
+// A step first occupies the CPU at its `cost`, then acts on the rows of a block's state.
+struct Step {
+    double amount;
+    double bytes;  // in a join, the member's rank
+    int32_t cost, row, tariff;  // a join's tariff is its cost class
+    uint8_t kind, terms;
+    bool pure_wire;  // the transfer takes bytes x rate, and nothing else
+};
+
+enum { LOOK_AHEAD = 6 };  // a tape must have so many readable steps beyond its end
+
+struct Block {
+    double *state;               // rows of times: the clocks, then three for each slot
+    const double *coefficients;  // two rows a cost class: fixed, then rate
+    double *operation_ends;
+    int32_t running;  // the process whose turn it is at the first step
+};
+
+#define EACH_VECTOR _Pragma("GCC unroll 16") for (int v = 0; v < VECTORS; ++v)
+#define COST(of, amount) (of[v] + (amount) * of[VECTORS + v])
 #define LATER(a, b) ((a) > (b) ? (a) : (b))
 
-ANY_WIDTH static void occupy(long lanes, Row clock, ConstRow cost, double amount) {
-    EACH_LANE clock[lane] += COST(cost, amount);
-}
+template <int LANES> struct Register {
+    typedef double Vector __attribute__((vector_size(8 * LANES), may_alias));
+};
+template <> struct Register<1> {
+    typedef double Vector;
+};
 
-ANY_WIDTH static void catch_up(long lanes, Row clock, ConstRow time) {
-    EACH_LANE clock[lane] = LATER(time[lane], clock[lane]);
-}
+// A row is VECTORS vectors of LANES machines each.
+template <int LANES, int VECTORS>
+static inline __attribute__((always_inline)) void play(const Step *step, const Step *end,
+                                                       const Block block) {
+    typedef typename Register<LANES>::Vector Vector;
+    enum { WIRE = 0, FLIGHT = 2 * VECTORS, HANDSHAKE = 4 * VECTORS };  // plan.Tariff
+    Vector *const state = (Vector *)block.state;
+    const Vector *const costs = (const Vector *)block.coefficients;
+    Vector *home = state + (int64_t)block.running * VECTORS;
+    Vector clock[VECTORS];
+    EACH_VECTOR clock[v] = home[v];
 
-ANY_WIDTH static void occupy_and_catch_up(long lanes, Row clock, ConstRow cost, double amount,
-                                          ConstRow time) {
-    EACH_LANE {
-        double ready = clock[lane] + COST(cost, amount);
-        clock[lane] = LATER(time[lane], ready);
+    for (; step != end; ++step) {
+        if (VECTORS > 1) {
+            const char *soon = (const char *)(state + (int64_t)step[LOOK_AHEAD].row * VECTORS);
+            for (size_t line = 0; line < sizeof clock; line += 64) __builtin_prefetch(soon + line);
+        }
+        if (step->terms) {
+            const Vector *cost = costs + (int64_t)step->cost * 2 * VECTORS;
+            const double amount = step->amount;
+            if (step->terms == FIXED)
+                EACH_VECTOR clock[v] += cost[v];
+            else if (step->terms == RATE)
+                EACH_VECTOR clock[v] += amount * cost[VECTORS + v];
+            else
+                EACH_VECTOR clock[v] += COST(cost, amount);
+        }
+        Vector *const row = state + (int64_t)step->row * VECTORS;
+        Vector *const posted = row, *const sent = row + VECTORS, *const arrived = sent + VECTORS;
+        // A join has no use for its first two rows, so they hold its lead and its price.
+        Vector *const lead = posted, *const price = sent;
+        const Vector *const tariff = costs + (int64_t)step->tariff * 2 * VECTORS;
+        const double bytes = step->bytes, rank = bytes;
+        switch (step->kind) {
+        case SWITCH_TO:
+            EACH_VECTOR home[v] = clock[v];
+            home = row;
+            EACH_VECTOR clock[v] = home[v];
+            break;
+        case CATCH_UP:
+            EACH_VECTOR clock[v] = LATER(row[v], clock[v]);
+            break;
+        case NOTE:
+            EACH_VECTOR row[v] = clock[v];
+            break;
+        case SEND_NOW:
+            if (step->pure_wire)
+                EACH_VECTOR row[v] = clock[v] + bytes * tariff[WIRE + VECTORS + v];
+            else
+                EACH_VECTOR row[v] = clock[v] + COST((tariff + WIRE), bytes) + tariff[FLIGHT + v];
+            break;
+        case START:
+            EACH_VECTOR {
+                const Vector leg = tariff[HANDSHAKE + v], asked = sent[v] + leg;
+                const Vector left = LATER(posted[v], asked) + leg + COST((tariff + WIRE), bytes);
+                sent[v] = left;
+                arrived[v] = left + tariff[FLIGHT + v];
+            }
+            break;
+        case JOIN_FIRST:
+            EACH_VECTOR {
+                arrived[v] = clock[v];
+                price[v] = tariff[v];
+                lead[v] = Vector{} + rank;
+            }
+            break;
+        case JOIN_ALIKE:
+            EACH_VECTOR arrived[v] = LATER(clock[v], arrived[v]);
+            break;
+        case JOIN_RIVAL:  // the last to arrive sets the price; on a tie, the highest rank
+            EACH_VECTOR {
+                // One comparison a choice: GCC turns combined vector masks into scalar code.
+                const Vector latest = arrived[v], none = Vector{} - 1;
+                const Vector challenger = clock[v] >= latest ? Vector{} + rank : none;
+                const Vector holder = latest >= clock[v] ? lead[v] : none;
+                price[v] = challenger > holder ? tariff[v] : price[v];
+                lead[v] = LATER(challenger, holder);
+                arrived[v] = LATER(clock[v], latest);
+            }
+            break;
+        case JOIN_END:
+            EACH_VECTOR arrived[v] += price[v];
+            break;
+        case RECORD: {
+            const Vector first = clock[0];
+            std::memcpy(block.operation_ends + step->row, &first, sizeof(double));
+            break;
+        }
+        }
     }
+    EACH_VECTOR home[v] = clock[v];
 }
 
-// A transfer that is not gated: the most common operation, in one pass.
-ANY_WIDTH static void occupy_and_send(long lanes, Row clock, ConstRow cost, double amount,
-                                      Row arrived, ConstRow wire, double bytes, ConstRow flight) {
-    EACH_LANE {
-        clock[lane] += COST(cost, amount);
-        arrived[lane] = clock[lane] + COST(wire, bytes) + flight[lane];
+enum { NARROW = 8, WIDE = 32 };  // lanes in a block; one machine alone has a block of one
+
+#define PLAYER(name, LANES)                                                                        \
+    static void name(int width, const Step *steps, const Step *end, const Block &block) {          \
+        if (width == NARROW)                                                                       \
+            play<LANES, NARROW / LANES>(steps, end, block);                             \
+        else                                                                                       \
+            play<LANES, WIDE / LANES>(steps, end, block);                               \
     }
+
+PLAYER(play_anywhere, 2)
+#ifdef __x86_64__
+__attribute__((target("avx2"))) PLAYER(play_avx2, 4)
+__attribute__((target("avx512f"))) PLAYER(play_avx512, 8)
+#endif
+
+// How many lanes this processor's widest vectors hold.
+static int widest_vector() {
+#ifdef __x86_64__
+    if (__builtin_cpu_supports("avx512f")) return 8;
+    if (__builtin_cpu_supports("avx2")) return 4;
+#endif
+    return 2;
 }
 
-ANY_WIDTH static void shake_hands(long lanes, Row start, ConstRow posted, ConstRow leg) {
-    EACH_LANE {
-        double asked = start[lane] + leg[lane];
-        start[lane] = LATER(posted[lane], asked) + leg[lane];
-    }
-}
-
-// `sent` holds the start on entry.
-ANY_WIDTH static void transfer(long lanes, Row sent, Row arrived, ConstRow wire, double bytes,
-                               ConstRow flight) {
-    EACH_LANE {
-        sent[lane] += COST(wire, bytes);
-        arrived[lane] = sent[lane] + flight[lane];
-    }
-}
-
-// The last to arrive sets the price; on a tie, the highest rank.
-ANY_WIDTH static void take_lead(long lanes, Row latest, Row lead, Row price, ConstRow clock,
-                                double rank, ConstRow own_price) {
-    EACH_LANE {
-        bool leads = (clock[lane] > latest[lane]) |
-                     ((clock[lane] == latest[lane]) & (rank > lead[lane]));
-        latest[lane] = leads ? clock[lane] : latest[lane];
-        lead[lane] = leads ? rank : lead[lane];
-        price[lane] = leads ? own_price[lane] : price[lane];
-    }
-}
-
-ANY_WIDTH static void add(long lanes, Row time, ConstRow more) {
-    EACH_LANE time[lane] += more[lane];
+// Rows must start on a cache line.
+static void play_block(int vector, int width, const Step *steps, const Step *end,
+                       const Block &block) {
+    if (width == 1) return play<1, 1>(steps, end, block);
+#ifdef __x86_64__
+    if (vector == 8) return play_avx512(width, steps, end, block);
+    if (vector == 4) return play_avx2(width, steps, end, block);
+#endif
+    play_anywhere(width, steps, end, block);
 }

@@ -5,9 +5,10 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from typing import NamedTuple
 
+from dimsim_trace.installation import usable_cores
+
 from dimsim.errors import InputError
 from dimsim.study.sweep.worker import Answer, Job, Task, Worker
-from dimsim_trace.installation import usable_cores
 
 MPI = "mpi"
 
