@@ -64,6 +64,13 @@ def function_after(trace: Trace) -> Column:
     return by_gap[gap_at(trace, bursts.location, bursts.begin)]
 
 
+def place_of_bursts(trace: Trace) -> Column:
+    """Each burst's site, or else the number of sites plus the function after it, or NONE."""
+    following = function_after(trace).astype(np.int32)
+    by_function = np.where(following >= 0, len(trace.sites) + following, NONE)
+    return np.where(trace.bursts.site >= 0, trace.bursts.site, by_function)
+
+
 def _named_pairs(
     one: Column, other: Column, name: Callable[[int, int], str]
 ) -> tuple[Column, list[str]]:
@@ -78,9 +85,7 @@ def _named_pairs(
 
 def _computation(trace: Trace) -> _Named:
     trace, _ = split_bursts(trace.replace(counters={}), trace.regions)
-    sites, following = len(trace.sites), function_after(trace).astype(np.int32)
-    place = np.where(following >= 0, sites + following, NONE)
-    place = np.where(trace.bursts.site >= 0, trace.bursts.site, place)
+    sites, place = len(trace.sites), place_of_bursts(trace)
 
     def name(region: int, own: int) -> str:
         if region >= 0:

@@ -5,11 +5,13 @@ Faster code would head nearly any list and hide the causes, so it joins only whe
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 
 import numpy as np
 
 from dimsim.machine.free_network import with_free_network
 from dimsim.machine.hardware import UNLIMITED
+from dimsim.replay.deadlock import DeadlockError
 from dimsim.replay.networks import contended_network
 from dimsim.study.explain.changes import Advice, tried
 from dimsim.study.explain.code import CodeGain, distinct_advice
@@ -22,17 +24,20 @@ _BETTER_NETWORK = 4  # about two generations of hardware
 _WORTH_LISTING = 0.002
 _LITTLE_LOST = 0.02
 _NOTICEABLY_MORE = 1.1
+_NEARLY_AS_MUCH = 0.9
+_A_GOOD_PART = 0.25  # speeding up the whole always saves more, but says nothing
 _LISTED = 10
 
 
 def ranked_advice(trials: Trials, gains: tuple[CodeGain, ...]) -> tuple[Advice, ...]:
-    found = distinct_advice(gains, "balanced")
+    found = distinct_advice(gains, "balanced", _NEARLY_AS_MUCH)
+    balancing_s = max((own.saving_s for own in found), default=0.0)
     if trials.trace.ranks > 1:
         network = list(_better_network(trials))
         found += [*network, *_less_contention(trials), *_better_placement(trials)]
-        found += _looser_messages(trials, network)
+        found += _looser_messages(trials, network, balancing_s)
     if not any(own.saving >= _LITTLE_LOST for own in found):
-        found += distinct_advice(gains, "twice_as_fast")
+        found += distinct_advice(gains, "twice_as_fast", _A_GOOD_PART)
     found = [own for own in found if own.saving >= _WORTH_LISTING]
     return tuple(sorted(found, key=lambda own: -round(own.saving, 9))[:_LISTED])
 
@@ -56,11 +61,12 @@ def _less_contention(trials: Trials) -> Iterator[Advice]:
     machine = trials.machine
     if contended_network(trials.baseline.plan, machine) is None:
         return
-    settings: dict[str, float | None] = {"network.links": UNLIMITED, "network.buses": UNLIMITED}
-    if machine.network.topology:
-        settings["network.topology"] = None
-    if machine.intranode:
-        settings |= {"intranode.links": UNLIMITED, "intranode.buses": UNLIMITED}
+    free: dict[str, float | None] = {"network.topology": None}
+    for path in ("network", "intranode") if machine.intranode else ("network",):
+        free |= {f"{path}.links": UNLIMITED, f"{path}.buses": UNLIMITED}
+    settings = {
+        key: own for key, own in free.items() if machine.with_settings({key: own}) != machine
+    }
     yield tried(trials, "contention", "Let no transfers share a link or bus", settings)
 
 
@@ -69,10 +75,11 @@ def _better_placement(trials: Trials) -> Iterator[Advice]:
     per_node = int(np.bincount(layout.node).max())
     if placement.order != "graph" and per_node > 1 and layout.nodes > 1:
         settings = {"placement.ranks_per_node": per_node, "placement.order": "graph"}
-        yield tried(trials, "placement", "Put ranks that talk most on one node", settings)
+        with suppress(DeadlockError):  # the eager limit may differ inside a node
+            yield tried(trials, "placement", "Put ranks that talk most on one node", settings)
 
 
-def _looser_messages(trials: Trials, network: list[Advice]) -> list[Advice]:
+def _looser_messages(trials: Trials, network: list[Advice], balancing_s: float) -> list[Advice]:
     """From the least change to the program to the most; each must save more than the last."""
     machine, trace = trials.machine, trials.trace
     if not len(trace.messages) or machine.communication.changes_messages:
@@ -86,7 +93,7 @@ def _looser_messages(trials: Trials, network: list[Advice]) -> list[Advice]:
     options.append(tried(trials, "serialisation", text, {"communication.asynchronous": True}))
     room = room_to_overlap(trace) / 1e9
     if room.any():
-        options.append(_overlap(trials, np.sort(room), hidden, options[-1]))
+        options += _overlap(trials, np.sort(room), hidden, options[-1], balancing_s)
     kept = options[:1]
     for option in options[1:]:
         if option.saving_s > _NOTICEABLY_MORE * kept[-1].saving_s:
@@ -94,7 +101,9 @@ def _looser_messages(trials: Trials, network: list[Advice]) -> list[Advice]:
     return kept
 
 
-def _overlap(trials: Trials, room_s: Column, hidden: str, unblocked: Advice) -> Advice:
+def _overlap(
+    trials: Trials, room_s: Column, hidden: str, unblocked: Advice, balancing_s: float
+) -> list[Advice]:
     """If overlap pays even on a free network, it breaks a chain; if not, it hides transfers."""
 
     def weighted_quantile(share: float) -> float:
@@ -107,10 +116,11 @@ def _overlap(trials: Trials, room_s: Column, hidden: str, unblocked: Advice) -> 
         [with_free_network(own) for own in (unblocked.machine, chain.machine)]
     )
     if before - after > (unblocked.runtime_s - chain.runtime_s) / 2:
-        return chain
+        # Overlap also hides an imbalance that moves, for which balancing is the plainer cure.
+        return [chain] if balancing_s < _NEARLY_AS_MUCH * (before - after) else []
     text = "Overlap messages with half of the computation that follows them"
     half = {"communication.overlap": _rounded_up(weighted_quantile(0.5) / 2)}
-    return tried(trials, hidden, text, half)
+    return [tried(trials, hidden, text, half)]
 
 
 def _rounded_up(seconds: float) -> float:

@@ -5,13 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dimsim.analysis.code_timeline import function_after
+from dimsim.analysis.code_timeline import place_of_bursts
 from dimsim.machine.whatifs import RegionChange
 from dimsim.study.explain.changes import Advice, region_settings, tried
 from dimsim.study.explain.trials import Trials
 from dimsim.study.whatifs.selection import select
 from dimsim.study.whatifs.targets import ALL, clusters_of
 from dimsim.trace import Trace
+from dimsim.trace.splitting import innermost, split_bursts
 from dimsim.trace.table import Column
 
 _OF_EACH_KIND = 4
@@ -48,13 +49,13 @@ class _Candidate(NamedTuple):
     kind: str
 
 
-def code_gains(trials: Trials) -> tuple[CodeGain, ...]:
-    """Those that gain the most from being faster come first."""
+def code_gains(trials: Trials, idle_s: float) -> tuple[CodeGain, ...]:
+    """Those that gain most from being faster come first. `idle_s` is a rank's, on average."""
     trace = trials.trace
     if not trace.bursts.duration[trace.bursts.location < trace.ranks].any():
         return ()
     kinds = dict(reversed(_candidates(trace)))
-    cut, selections, _ = select(trace, dict.fromkeys(kinds, RegionChange()), [])
+    cut, _, selections, _ = select(trace, dict.fromkeys(kinds, RegionChange()), [])
     on_main_thread = cut.bursts.location < trace.ranks
     time = cut.bursts.duration * on_main_thread
     busiest = np.bincount(cut.bursts.location, time).max()
@@ -73,7 +74,7 @@ def code_gains(trials: Trials) -> tuple[CodeGain, ...]:
                 kind,
                 float(by_rank.sum() / time.sum()),
                 float(by_rank.mean() / by_rank.max()),
-                _balanced(trials, name, words, by_rank / 1e9),
+                _balanced(trials, name, words, by_rank / 1e9, idle_s),
                 tried(trials, "computation", f"Make {words} twice as fast", faster, name),
                 own.rows,
                 time[own.rows],
@@ -104,21 +105,22 @@ def _candidates(trace: Trace) -> list[_Candidate]:
         return distinct[np.argsort(-most, kind="stable")[: np.count_nonzero(most)]].tolist()
 
     named = heaviest(list(trace.region_names), regions.name, regions.location, regions.duration)
-    if (bursts.site >= 0).any():
-        labels, place = [trace.site_label(site) for site in range(len(trace.sites))], bursts.site
-    else:
-        labels, place = list(trace.function_names), function_after(trace)
+    cut, _ = split_bursts(trace.replace(counters={}), regions)
+    own = innermost(cut, [regions]), cut.bursts.location, cut.bursts.duration
+    named = [*heaviest(list(trace.region_names), *own)[:_OF_EACH_KIND], *named[:_OF_EACH_KIND]]
+    labels = [*map(trace.site_label, range(len(trace.sites))), *trace.function_names]
+    place = place_of_bursts(trace)
     sites = heaviest(labels, place, bursts.location, bursts.duration)
     clusters = range(1, min(clusters_of(trace).count, _OF_EACH_KIND) + 1)
     return [
-        *(_Candidate(name, "region") for name in named[: 2 * _OF_EACH_KIND] if name),
+        *(_Candidate(name, "region") for name in named if name),
         *(_Candidate(name, "site") for name in sites[:_OF_EACH_KIND] if name != "?"),
         *(_Candidate(f"cluster:{number}", "cluster") for number in clusters),
         _Candidate("*" if ALL in trace.region_names else ALL, "all"),
     ]
 
 
-def _balanced(trials: Trials, name: str, words: str, by_rank_s: Column) -> Advice:
+def _balanced(trials: Trials, name: str, words: str, by_rank_s: Column, idle_s: float) -> Advice:
     ranks, takers = len(by_rank_s), int(np.count_nonzero(by_rank_s))
     settings = region_settings(trials.machine, name, "balance", True)
     balanced = tried(trials, "imbalance", f"Balance {words} across the ranks", settings, name)
@@ -126,9 +128,8 @@ def _balanced(trials: Trials, name: str, words: str, by_rank_s: Column) -> Advic
         # Balancing only evens out the ranks that run it; the others could help while they wait.
         shared = region_settings(trials.machine, name, "ratio", float(f"{ranks / takers:.3g}"))
         text = f"Share {words}, now on {takers} of {ranks} ranks, among them all"
-        return max(
-            balanced, tried(trials, "imbalance", text, shared, name), key=lambda own: own.saving_s
-        )
+        helped = tried(trials, "imbalance", text, shared, name)
+        return helped if balanced.saving_s < helped.saving_s <= idle_s / _NEARLY else balanced
     one_at_a_time = by_rank_s.sum() - by_rank_s.mean()
     if by_rank_s.mean() > _NEARLY * by_rank_s.max() and balanced.saving_s > _NEARLY * one_at_a_time:
         text = f"Let the ranks run {words} together, not in turn"
@@ -136,12 +137,12 @@ def _balanced(trials: Trials, name: str, words: str, by_rank_s: Column) -> Advic
     return balanced
 
 
-def distinct_advice(gains: tuple[CodeGain, ...], change: str) -> list[Advice]:
-    """Without the changes that save little more than one to a part of the same code."""
+def distinct_advice(gains: tuple[CodeGain, ...], change: str, enough: float) -> list[Advice]:
+    """Without a change where that share of its saving can be had from a part of its code."""
     kept: list[CodeGain] = []
     for gain in sorted(gains, key=lambda own: own.time_share * _VAGUENESS[own.kind]):
         saving = getattr(gain, change).saving_s
-        rivals = [own for own in kept if getattr(own, change).saving_s >= _NEARLY * saving]
+        rivals = [own for own in kept if getattr(own, change).saving_s >= enough * saving]
         if not any(_lies_in(part, gain) for part in rivals):
             kept.append(gain)
     return [getattr(gain, change) for gain in kept]

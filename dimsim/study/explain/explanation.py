@@ -116,7 +116,8 @@ def explain(
     found, trials = _measured(trace) if machine is None else _predicted(trace, machine)
     if trials is None or not trials.runtime_s:
         return found
-    gains = code_gains(trials)
+    after_end_s = trials.runtime_s - trials.baseline.rank_end_ns.mean() / 1e9
+    gains = code_gains(trials, idle_s=found.waiting_s / trace.ranks + after_end_s)
     return replace(
         found,
         machine=trials.machine,
@@ -125,7 +126,9 @@ def explain(
         tolerances=tolerances(trials, list(dict.fromkeys(shares))),
         code=gains,
         advice=ranked_advice(trials, gains),
-        warnings=tuple(dict.fromkeys([*found.warnings, *_flattening(trials.machine)])),
+        warnings=tuple(
+            dict.fromkeys([*found.warnings, *_flattening(trials.machine), *_unused_network(trials)])
+        ),
     )
 
 
@@ -144,7 +147,7 @@ def _observed(
         path=path,
         waits=sites,
         causes=causes,
-        warnings=tuple(dict.fromkeys(warnings)),
+        warnings=tuple(dict.fromkeys([*warnings, *_startup(run)])),
     )
 
 
@@ -159,13 +162,6 @@ def _predicted(trace: Trace, machine: Machine) -> tuple[Explanation, Trials]:
 def _measured(trace: Trace) -> tuple[Explanation, Trials | None]:
     runtime_s, trials = trace.runtime_ns / 1e9, None
     warnings = [*trace.warnings, *check(trace)[1]]
-    begin, end = mpi_span(trace)
-    mostly_startup = end - begin < (1 - _MUCH_STARTUP) * trace.runtime_ns
-    if mostly_startup:
-        warnings.append(
-            f"start-up and shut-down take {1 - max(end - begin, 0) / trace.runtime_ns:.0%} of this "
-            "run; --window mpi leaves them out"
-        )
     try:
         machine = fitted_machine(trace)
         result = simulate(trace, machine)
@@ -174,12 +170,20 @@ def _measured(trace: Trace) -> tuple[Explanation, Trials | None]:
     else:
         trials = Trials(trace, machine, result.replay)
         warnings += result.warnings
-        if abs(result.runtime_s - runtime_s) > _POOR_FIT * runtime_s and not mostly_startup:
+        if abs(result.runtime_s - runtime_s) > _POOR_FIT * runtime_s and not _startup(trace):
             warnings.append(
                 f"the fitted machine replays this run in {result.runtime_s:.4g} s, not "
                 f"{runtime_s:.4g} s, so its savings are rough; a calibrated -m does better"
             )
     return _observed(trace, runtime_s, warnings), trials
+
+
+def _startup(run: Trace) -> list[str]:
+    begin, end = mpi_span(run)
+    share = 1 - max(end - begin, 0) / run.runtime_ns if run.runtime_ns else 0
+    if share < _MUCH_STARTUP:
+        return []
+    return [f"start-up and shut-down take {share:.0%} of this run; --window mpi leaves them out"]
 
 
 def _flattening(machine: Machine) -> list[str]:
@@ -189,4 +193,14 @@ def _flattening(machine: Machine) -> list[str]:
         "makes it, though this machine has several"
         for name in ("latency", "bandwidth")
         if len(parameters[name].values) > 1
+    ]
+
+
+def _unused_network(trials: Trials) -> list[str]:
+    one_node = trials.baseline.plan.layout.nodes == 1 < trials.trace.ranks
+    if not one_node or trials.machine.intranode is None:
+        return []
+    return [
+        "all ranks share one node, so the run tolerates any network; "
+        "--set placement.ranks_per_node=1 puts its messages on it"
     ]

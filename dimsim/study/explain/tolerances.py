@@ -57,7 +57,7 @@ def tolerances(trials: Trials, shares: Sequence[float]) -> tuple[Tolerance, ...]
             share,
             latency.limit(share),
             _inverted(per_byte.limit(share)),
-            _fewest_buses(buses, share, min(network.buses, transfers * trace.ranks)),
+            _fewest_buses(buses, share, min(network.buses, transfers)) or Limit(network.buses, 0.0),
         )
         for share in shares
     )
@@ -148,11 +148,11 @@ class _Search:
         return [(low + high) / 2 if turn % 3 == 2 else chord]
 
 
-def _fewest_buses(slowdown: Callable[[int], float], share: float, most: float) -> Limit:
+def _fewest_buses(slowdown: Callable[[int], float], share: float, most: float) -> Limit | None:
     too_few, enough = 0, 1
     while slowdown(enough) > share:
         if enough >= most:
-            return Limit(None)
+            return None
         too_few, enough = enough, enough + 1 if enough < _EVERY_BUS_UP_TO else 2 * enough
         enough = int(min(enough, most))
     while enough - too_few > 1:

@@ -1,6 +1,7 @@
 """Replays of one trace on variations of one machine."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from dimsim.machine import Machine
@@ -37,7 +38,7 @@ class Trials:
         times = {}
         if together:
             plan = self.baseline.plan
-            ends = run_lanes(plan, plan.coefficients([machines[index] for index in together]))
+            ends = run_lanes(plan, plan.coefficients([self._placed(machines[i]) for i in together]))
             times = dict(zip(together, runtime_ns(self.baseline.trace, ends).tolist(), strict=True))
         return [
             (times[index] if index in times else self._alone_ns(own)) / 1e9
@@ -47,12 +48,17 @@ class Trials:
     def _shares_plan(self, machine: Machine) -> bool:
         return (workload_key(machine), shape_of(machine)) == self._key
 
+    def _placed(self, machine: Machine) -> Machine:
+        return replace(machine, placement=self.baseline.machine.placement)
+
     def _fits_lanes(self, machine: Machine) -> bool:
-        return self._shares_plan(machine) and not contends(self.baseline.plan, machine)
+        return self._shares_plan(machine) and not contends(
+            self.baseline.plan, self._placed(machine)
+        )
 
     def _alone_ns(self, machine: Machine) -> float:
         if self._shares_plan(machine):
-            ends = run(self.baseline.plan, machine).process_end_ns
+            ends = run(self.baseline.plan, self._placed(machine)).process_end_ns
             return float(runtime_ns(self.baseline.trace, ends))
         workload = apply_whatifs(self.trace, machine)
         return replay(workload.trace, workload.placed(machine), workload.durations).runtime_ns

@@ -73,7 +73,7 @@ def _phases(trace: Trace, chosen: Selection, step: Column) -> Column:
     one_pattern[step[first]] = pattern
     differs = np.bincount(step[first], pattern != one_pattern[step[first]]) > 0
     differs |= np.bincount(step[first]) > trace.ranks
-    stretch = _anchors_before(trace, bursts.location.astype(np.int64), bursts.begin)
+    stretch = anchors_before(trace, bursts.location.astype(np.int64), bursts.begin)
     phase = np.where(differs[step], stretch, offset)
     return np.unique(step * (phase.max() + 1) + phase, return_inverse=True)[1]
 

@@ -15,6 +15,7 @@ from dimsim.study.whatifs.selection import Selection, select, without_outer
 from dimsim.study.whatifs.speeds import ACCELERATOR, SPEED, THREADS
 from dimsim.study.whatifs.work import Work
 from dimsim.trace import Trace
+from dimsim.trace.table import Column
 
 KINDS = (SPEED, THREADS, BALANCE, ACCELERATOR)
 
@@ -26,7 +27,7 @@ def changed_bursts(trace: Trace, machine: Machine) -> Work:
     with blaming("noise"):
         noisy = None if machine.noise.is_silent else Reach.of(trace, machine.noise)
     edges = [noisy.window] if noisy and noisy.window is not None else []
-    trace, selections, warnings = select(trace, machine.regions, edges)
+    trace, origin, selections, warnings = select(trace, machine.regions, edges)
     work = Work(trace, trace.bursts.duration.astype(float), np.zeros(len(trace.bursts)), warnings)
     for kind in KINDS:
         asking = [own for own in selections if kind.asked_by(own.change)]
@@ -36,7 +37,7 @@ def changed_bursts(trace: Trace, machine: Machine) -> Work:
     work.warnings += [_unreplayed(own.name) for own in selections if _only_workers(trace, own)]
     _require_finite(work)
     if noisy:
-        _add_noise(work, machine.noise, noisy)
+        _add_noise(work, machine.noise, noisy, origin)
         _require_finite(work)
     return work
 
@@ -58,8 +59,8 @@ def _unreplayed(name: str) -> str:
     )
 
 
-def _add_noise(work: Work, noise: Noise, reach: Reach) -> None:
-    """Every burst draws, so that narrowing the scope leaves the others' draws as they were."""
+def _add_noise(work: Work, noise: Noise, reach: Reach, origin: Column) -> None:
+    """Every recorded burst draws its jitter, so that other what-ifs leave the draws alone."""
     bursts = work.trace.bursts
     inside = reach.covers(work.trace, bursts.location, bursts.begin)
     for_jitter, for_pauses = np.random.default_rng(noise.seed).spawn(2)
@@ -68,5 +69,5 @@ def _add_noise(work: Work, noise: Noise, reach: Reach) -> None:
         work.unscaled_ns += inside * for_pauses.poisson(expected) * (noise.pause * 1e9)
     if noise.jitter:
         variance = np.log1p(noise.jitter**2)  # of a log-normal with mean 1 and that deviation
-        factor = for_jitter.lognormal(-variance / 2, np.sqrt(variance), len(bursts))
-        work.cpu_ns[inside] *= factor[inside]
+        factor = for_jitter.lognormal(-variance / 2, np.sqrt(variance), origin.max(initial=0) + 1)
+        work.cpu_ns[inside] *= factor[origin[inside]]

@@ -39,8 +39,8 @@ class Selection:
 
 def select(
     trace: Trace, entries: Mapping[str, RegionChange], more_edges: list[Intervals]
-) -> tuple[Trace, list[Selection], list[str]]:
-    """The trace with its bursts cut, a selection for each entry, and warnings."""
+) -> tuple[Trace, Column, list[Selection], list[str]]:
+    """The trace with its bursts cut, each piece's old row, each entry's selection, and warnings."""
     targets: dict[str, Target] = {}
     reaches = {}
     for name, change in entries.items():
@@ -61,7 +61,7 @@ def select(
         selections.append(whole.only(reaches[name].covers(cut, own.location, own.begin)))
         if not len(selections[-1].rows) and not targets[subject].warnings:
             warnings.append(f"regions: {name!r} holds no computation there, so it changes nothing")
-    return cut, selections, warnings
+    return cut, origin, selections, warnings
 
 
 def _together(tables: list[Intervals | None]) -> Intervals:
