@@ -105,7 +105,8 @@ class Ring:
         tasks = ",".join(["1:1"] * self.ranks)
         members = ":".join(str(rank + 1) for rank in range(self.ranks))
         return (
-            f"#Paraver (01/02/2026 at 10:00):{duration}_ns:1({self.ranks}):1:{self.ranks}({tasks}),1\n"
+            f"#Paraver (01/02/2026 at 10:00):{duration}_ns"
+            f":1({self.ranks}):1:{self.ranks}({tasks}),1\n"
             f"c:1:1:{self.ranks}:{members}\n"
         )
 

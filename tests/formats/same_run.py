@@ -12,6 +12,10 @@ def _rows(table, *columns, **named):
 def described(trace):
     times, sites = ("location", "begin", "end"), (*trace.sites, None)
     sides = ("send_call", "send_done_call", "post_call", "recv_call", "probe_call")
+    sent = trace.messages.send_call >= 0  # without its send, a send's completion means nothing
+    messages = trace.messages.replace(
+        send_done_call=np.where(sent, trace.messages.send_done_call, -1)
+    )
     rows = trace.collectives
     first_call = np.full(len(rows) and rows.instance.max() + 1, len(trace.calls))
     np.minimum.at(first_call, rows.instance, rows.call)
@@ -24,8 +28,6 @@ def described(trace):
         "counters": {name: values.tolist() for name, values in trace.counters.items()},
         "overheads": _rows(trace.overheads, *times, name=trace.overhead_names),
         "regions": _rows(trace.regions, *times, "depth", name=trace.region_names),
-        "messages": sorted(
-            _rows(trace.messages, *sides, "sender", "receiver", "bytes", "tag", "flags")
-        ),
+        "messages": sorted(_rows(messages, *sides, "sender", "receiver", "bytes", "tag", "flags")),
         "collectives": _rows(rows, *details, communicator=members, instance=first_call.tolist()),
     }

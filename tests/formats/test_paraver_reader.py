@@ -110,7 +110,7 @@ def test_a_file_cut_off_at_any_byte_says_so(tmp_path):
             continue
         validate(trace)
         assert trace.truncated, size
-        assert "cut off" in trace.warnings[0]
+        assert "cut off" in " ".join(trace.warnings)
 
 
 def test_damage_gives_an_error_or_a_sound_trace(ring):

@@ -3,7 +3,11 @@
 import numpy as np
 
 from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t
+from libcpp.map cimport map as ordered_map
+from libcpp.pair cimport pair
 from libcpp.vector cimport vector
+
+ctypedef pair[int64_t, int64_t] Mark  # an event's type and value
 
 cpdef enum:  # what an MPI function can do for a message
     SENDS = 1
@@ -123,7 +127,7 @@ def parts_outside(intervals, calls):
                 call += 1
             if overlapped and (start < end[row] or not touched):
                 add_part(parts, row, start, end[row])
-    return as_columns(parts, 3) if overlapped else None
+    return as_columns(parts) if overlapped else None
 
 
 cdef inline int add_part(
@@ -135,10 +139,10 @@ cdef inline int add_part(
     return 0
 
 
-cdef object as_columns(vector[int64_t]& values, Py_ssize_t width):
+cdef object as_columns(vector[int64_t]& values):
     if values.empty():
-        return np.zeros((width, 0), np.int64)
-    return np.asarray(<int64_t[:values.size()]> values.data()).reshape(-1, width).T.copy()
+        return np.zeros((3, 0), np.int64)
+    return np.asarray(<int64_t[:values.size()]> values.data()).reshape(-1, 3).T.copy()
 
 
 def sites_of_next_calls(bursts, calls):
@@ -160,36 +164,55 @@ def sites_of_next_calls(bursts, calls):
     return result
 
 
-def nest(events, const int64_t[::1] last_times):
-    """The row, end and depth of each non-zero event, which a zero of its type closes.
+def nest(events, vector[int64_t] kinds, const int64_t[::1] last_times):
+    """The columns of the regions that events of these types mark, and each name's type and value.
 
-    That zero closes whatever was opened inside as well, so that the instances always nest.
+    A zero closes the newest region of its type and whatever is open inside it, so they nest.
     """
     cdef const int32_t[::1] location = events.location
     cdef const int64_t[::1] time = events.time, kind = events.type, value = events.value
-    cdef vector[int64_t] found
-    cdef vector[size_t] opened  # places in `found`
-    cdef vector[Py_ssize_t] same_type_below  # per open instance: where its run of one type starts
-    cdef Py_ssize_t row, depth, inner
+    cdef Py_ssize_t row, found = 0, family, families = kinds.size()
+    for row in range(location.shape[0]):
+        found += value[row] != 0 and place_of(kinds, kind[row]) < families
+    layout = {"location": "i4", "begin": "i8", "end": "i8", "name": "i4", "depth": "i4"}
+    columns = {column: np.empty(found, dtype) for column, dtype in layout.items()}
+    cdef int32_t[::1] own = columns["location"], name = columns["name"], depth = columns["depth"]
+    cdef int64_t[::1] begin = columns["begin"], end = columns["end"]
+    cdef ordered_map[Mark, int32_t] names
+    cdef vector[Mark] marks
+    cdef vector[pair[Py_ssize_t, Py_ssize_t]] opened  # family and region
+    cdef vector[Py_ssize_t] open_of_family
+    cdef Mark mark
+    found = 0
     with nogil:
         for row in range(location.shape[0]):
-            if row and location[row] != location[row - 1]:
+            if not row or location[row] != location[row - 1]:
                 opened.clear()
-                same_type_below.clear()
-            depth = opened.size()
-            if value[row]:
-                if depth and kind[found[opened.back()]] == kind[row]:
-                    same_type_below.push_back(<Py_ssize_t> same_type_below.back())
-                else:
-                    same_type_below.push_back(depth)
-                opened.push_back(found.size())
-                add_part(found, row, last_times[location[row]], depth)
-                continue
-            while depth and kind[found[opened[depth - 1]]] != kind[row]:
-                depth = same_type_below[depth - 1]
-            if depth:
-                for inner in range(depth - 1, <Py_ssize_t> opened.size()):
-                    found[opened[inner] + 1] = time[row]
-                opened.resize(depth - 1)
-                same_type_below.resize(depth - 1)
-    return as_columns(found, 3)
+                open_of_family.assign(families, 0)
+            family = place_of(kinds, kind[row])
+            if family < families and value[row]:
+                mark = Mark(kind[row], value[row])
+                if not names.count(mark):
+                    names[mark] = marks.size()
+                    marks.push_back(mark)
+                own[found], name[found], depth[found] = location[row], names[mark], opened.size()
+                begin[found], end[found] = time[row], last_times[location[row]]
+                opened.push_back(pair[Py_ssize_t, Py_ssize_t](family, found))
+                open_of_family[family] += 1
+                found += 1
+            elif family < families and open_of_family[family]:
+                while True:
+                    end[opened.back().second] = time[row]
+                    open_of_family[opened.back().first] -= 1
+                    if opened.back().first == family:
+                        break
+                    opened.pop_back()
+                opened.pop_back()
+    return columns, marks
+
+
+cdef inline Py_ssize_t place_of(vector[int64_t]& kinds, int64_t kind) noexcept nogil:
+    cdef size_t at = 0
+    while at < kinds.size() and kinds[at] != kind:
+        at += 1
+    return at

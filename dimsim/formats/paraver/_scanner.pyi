@@ -7,6 +7,8 @@ from dimsim.trace.table import Column
 
 OWN_RANK: int
 
+def return_free_memory() -> None: ...
+
 class Scanner(RecordParser):
     has_samples: bool
     late_records: int

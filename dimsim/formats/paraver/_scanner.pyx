@@ -11,6 +11,15 @@ from libcpp.vector cimport vector
 
 from dimsim.formats.paraver._records cimport *
 
+cdef extern from "growing.h" nogil:
+    cppclass Growing[T]:
+        size_t size()
+        T& operator[](size_t)
+        void push_back(T) except +
+        void fill_to(size_t, T) except +
+        void release()
+    void trim_heap()
+
 cdef extern from *:
     int lowest_bit "__builtin_ctzll"(uint64_t) nogil
 
@@ -43,30 +52,28 @@ cdef struct Thread:
     int64_t running_from  # the first useful instant since that call began
     int64_t held_begin, held_end, held_state  # a state that may turn out to lie inside a call
     Details details
-    int64_t reading_time
+    int64_t reading_time, set_change_time
     int32_t reading_burst, earlier_burst
     uint64_t read_now, read_earlier
-    bint set_changed
 
 
-cdef object drain(vector[number]& values, const int32_t[::1] places=None):
+cdef object drain(Growing[number]& values, const int32_t[::1] places=None):
     """Moves a column into an array, row i to places[i], so that only one exists twice at a time."""
     array = np.empty(values.size(), f"i{sizeof(number)}")
     cdef number[::1] out = array
-    cdef vector[number] nothing
     cdef size_t row
     cdef bint in_order = places is None
     with nogil:
         for row in range(values.size()):
             out[row if in_order else places[row]] = values[row]
-    values.swap(nothing)
+    values.release()
     return array
 
 
 cdef class Grouping:
     """A stable counting sort of rows by location."""
 
-    cdef vector[int32_t] location
+    cdef Growing[int32_t] location
 
     cdef tuple finish(self, size_t locations):
         """The sorted locations, and each row's place among them."""
@@ -97,18 +104,20 @@ cdef class Scanner(RecordParser):
     cdef vector[vector[pair[int64_t, size_t]]] late  # by slot: time, place in late_fields
 
     cdef Grouping calls, bursts, overheads, events, samples, collectives
-    cdef vector[int64_t] call_begin, call_end, burst_begin, burst_end
-    cdef vector[int16_t] call_function, function_of_value
-    cdef vector[int32_t] call_site, sample_site, collective_call, root, done_after, turn
-    cdef vector[int64_t] overhead_begin, overhead_end, overhead_state
-    cdef vector[int64_t] event_time, event_type, event_value, sample_time
-    cdef vector[int64_t] sent, received, communicator
-    cdef vector[int32_t] sender, receiver, tag
-    cdef vector[int64_t] size, logical_send, physical_send, logical_receive, physical_receive
-    cdef vector[int64_t] function_values, counter_types
-    cdef vector[vector[int64_t]] burst_counts, sample_counts
+    cdef Growing[int64_t] call_begin, call_end, burst_begin, burst_end
+    cdef Growing[int16_t] call_function
+    cdef Growing[int32_t] call_site, sample_site, collective_call, root, done_after, turn
+    cdef Growing[int64_t] overhead_begin, overhead_end, overhead_state
+    cdef Growing[int64_t] event_time, event_type, event_value, sample_time
+    cdef Growing[int64_t] sent, received
+    cdef Growing[int32_t] communicator, sender, receiver, tag
+    cdef Growing[int64_t] size, logical_send, physical_send, logical_receive, physical_receive
+    cdef vector[Growing[int64_t]] burst_counts, sample_counts
+    cdef vector[int16_t] function_of_value
+    cdef vector[int64_t] function_values, counter_types, communicator_ids
+    cdef unordered_map[int64_t, int32_t] communicator_of_id
     cdef size_t next_counter
-    cdef vector[vector[int32_t]] message_details
+    cdef vector[Growing[int32_t]] message_details
     cdef vector[int32_t] next_details  # of the next message, if it has this sender and time:
     cdef pair[int32_t, int64_t] detailed
     cdef unordered_map[string, int32_t] site_of_stack
@@ -149,7 +158,7 @@ cdef class Scanner(RecordParser):
         if self.detailed == pair[int32_t, int64_t](sender, field[PHYSICAL_SEND]):
             for which in range(self.next_details.size()):
                 if self.next_details[which] != NONE:
-                    self.message_details[which].resize(self.sender.size(), NONE)
+                    self.message_details[which].fill_to(self.sender.size(), NONE)
                     self.message_details[which].push_back(self.next_details[which])
         self.next_details.clear()
         self.sender.push_back(sender)
@@ -185,7 +194,7 @@ cdef class Scanner(RecordParser):
         thread.location = location
         thread.call = thread.burst = thread.burst_before = thread.sample = NONE
         thread.reading_burst = thread.earlier_burst = NONE
-        thread.reading_time = thread.details.time = NONE
+        thread.reading_time = thread.set_change_time = thread.details.time = NONE
         return 0
 
     cdef int set_aside(self, int32_t slot, int64_t* field, size_t count) except -1 nogil:
@@ -297,7 +306,7 @@ cdef class Scanner(RecordParser):
 
     cdef int other_event(self, Thread* thread, int64_t kind, int64_t value) except -1 nogil:
         if kind == self.codes.counter_set or kind == self.codes.old_counter_set:
-            thread.set_changed = True
+            thread.set_change_time = thread.clock
         self.events.location.push_back(thread.location)
         self.event_time.push_back(thread.clock)
         self.event_type.push_back(kind)
@@ -379,12 +388,18 @@ cdef class Scanner(RecordParser):
             self.collective_call.push_back(thread.call)
             self.sent.push_back(max(details.sent, 0))
             self.received.push_back(max(details.received, 0))
-            self.communicator.push_back(details.communicator)
+            self.communicator.push_back(self.communicator_number(details.communicator))
             self.root.push_back(details.root)
             self.done_after.push_back(details.done_after)
             self.turn.push_back(details.turn)
             details.collective = False
         return 0
+
+    cdef int32_t communicator_number(self, int64_t label) except -1 nogil:
+        if not self.communicator_of_id.count(label):
+            self.communicator_of_id[label] = self.communicator_ids.size()
+            self.communicator_ids.push_back(label)
+        return self.communicator_of_id[label]
 
     cdef int32_t site_of(self, vector[int64_t]& stack, int32_t continued) except -1 nogil:
         """Numbers the distinct stacks, and empties this one. It may continue an earlier one."""
@@ -445,12 +460,11 @@ cdef class Scanner(RecordParser):
         cdef uint64_t partial = 0
         if thread.reading_burst == thread.earlier_burst:
             partial = thread.read_now ^ thread.read_earlier
-        elif thread.set_changed and thread.read_earlier:
+        elif thread.set_change_time == thread.reading_time and thread.read_earlier:
             partial = thread.read_now & ~thread.read_earlier
         while partial and thread.reading_burst != NONE:
             cell(self.burst_counts[lowest_bit(partial)], thread.reading_burst)[0] = SPOILED
             partial &= partial - 1
-        thread.set_changed &= thread.read_now == thread.read_earlier
         thread.earlier_burst, thread.read_earlier = thread.reading_burst, thread.read_now
         thread.read_now = 0
         return 0
@@ -489,6 +503,7 @@ cdef class Scanner(RecordParser):
             last_times[thread.location] = thread.last_time
 
         tables = {"last_times": last_times, "functions": self.function_values}
+        tables["communicator_ids"] = self.communicator_ids
         cdef dict sites = self.site_of_stack
         tables["stacks"] = sorted(sites, key=sites.get)
         location, places = self.calls.finish(locations)
@@ -505,7 +520,7 @@ cdef class Scanner(RecordParser):
             "call": call_places[drain[int32_t](self.collective_call, places)],
             "sent": drain[int64_t](self.sent, places),
             "received": drain[int64_t](self.received, places),
-            "communicator": drain[int64_t](self.communicator, places),
+            "communicator": drain[int32_t](self.communicator, places),
             "root": drain[int32_t](self.root, places),
             "done_after": drain[int32_t](self.done_after, places),
             "turn": drain[int32_t](self.turn, places),
@@ -542,7 +557,7 @@ cdef class Scanner(RecordParser):
         details = tables["message_details"] = {}
         for slot in range(self.message_details.size()):
             if self.message_details[slot].size():
-                self.message_details[slot].resize(self.sender.size(), NONE)
+                self.message_details[slot].fill_to(self.sender.size(), NONE)
                 details[self.codes.message_detail + slot] = drain[int32_t](self.message_details[slot])
         tables["messages"] = {
             "sender": drain[int32_t](self.sender),
@@ -556,14 +571,18 @@ cdef class Scanner(RecordParser):
         }
         return tables
 
-    cdef dict drain_counts(self, vector[vector[int64_t]]& counts, places):
+    cdef dict drain_counts(self, vector[Growing[int64_t]]& counts, places):
         columns = {}
         for counter in range(counts.size()):
             if counts[counter].size():
-                counts[counter].resize(len(places), NONE)
+                counts[counter].fill_to(len(places), NONE)
                 column = drain[int64_t](counts[counter], places)
                 columns[self.counter_types[counter]] = np.maximum(column, NONE, out=column)
         return columns
+
+
+def return_free_memory():
+    trim_heap()
 
 
 cdef inline int32_t small(int64_t value) noexcept nogil:
@@ -577,7 +596,6 @@ cdef inline int add_frame(vector[int64_t]& stack, int64_t kind, int64_t value) e
     return 0
 
 
-cdef inline int64_t* cell(vector[int64_t]& column, size_t row) except NULL nogil:
-    while column.size() <= row:
-        column.push_back(NONE)
+cdef inline int64_t* cell(Growing[int64_t]& column, size_t row) except NULL nogil:
+    column.fill_to(row + 1, NONE)
     return &column[row]

@@ -53,18 +53,12 @@ def region_name(labels: Labels, kind: int, value: int) -> str:
 
 
 def with_regions(trace: Trace, labels: Labels, last_times: Column) -> Trace:
-    edges = trace.events.take(np.isin(trace.events.type, codes.REGION_TYPES))
-    row, end, depth = _linking.nest(edges, last_times)
-    opened = edges.take(row)
+    columns, marks = _linking.nest(trace.events, codes.REGION_TYPES, last_times)
     names: dict[str, int] = {}
-    name = np.empty(len(row), np.int32)
-    for kind in codes.REGION_TYPES:
-        own = opened.type == kind
-        values, which = np.unique(opened.value[own], return_inverse=True)
-        titles = [region_name(labels, kind, value) for value in values.tolist()]
-        name[own] = np.array([names.setdefault(t, len(names)) for t in titles], np.int32)[which]
-    regions = Regions(location=opened.location, begin=opened.time, end=end, name=name, depth=depth)
-    return trace.replace(regions=regions, region_names=tuple(names))
+    numbers = [names.setdefault(region_name(labels, *mark), len(names)) for mark in marks]
+    if len(names) < len(marks):
+        columns["name"] = np.array(numbers, np.int32)[columns["name"]]
+    return trace.replace(regions=Regions(**columns), region_names=tuple(names))
 
 
 def burst_sites(trace: Trace, sites: Sites) -> Column:

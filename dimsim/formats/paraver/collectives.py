@@ -3,6 +3,7 @@
 import numpy as np
 
 from dimsim.formats.paraver._scanner import OWN_RANK
+from dimsim.formats.paraver.header import Remarks
 from dimsim.formats.paraver.messages import calls_apart
 from dimsim.trace import NONE, CollectiveFlag, Collectives, Operation, Trace
 from dimsim.trace.matching import match_collectives
@@ -17,37 +18,51 @@ _NO_OPERATION = 255
 
 
 def with_collectives(
-    trace: Trace, details: dict[str, Column], members: dict[int, Column], *, starts_mid_run: bool
+    trace: Trace, details: dict[str, Column], ids: list[int], remarks: Remarks
 ) -> Trace:
-    """Adds the communicators, a row per collective call that names one, and MPI_Init's rows."""
-    communicators, world = _with_world(list(members.values()), trace.ranks)
+    """Adds the communicators, a row per collective call that names one, and MPI_Init's rows.
+
+    The communicators in `details` are places in `ids`. Its columns are taken out as they are used.
+    """
+    communicators, world = _with_world(list(remarks.communicators.values()), trace.ranks)
     trace = trace.replace(communicators=communicators)
-    operations = np.array([_operation(name) for name in trace.function_names], np.uint8)
-    rows = _merged_by_call(details)
-    index = {**{number: at for at, number in enumerate(members)}, NONE: world}
-    numbers, which = np.unique(rows.pop("communicator"), return_inverse=True)
-    communicator = np.array([index.get(n, NONE) for n in numbers.tolist()], np.int32)[which]
-    operation = operations[trace.calls.function[rows["call"]]]
-    operation[(operation == Operation.SETUP) & (numbers[which] == NONE)] = _NO_OPERATION
-    done_call = _stated_completions(trace, rows["call"], rows.pop("done_after"))
-    turn = rows.pop("turn")
-    described = Collectives(
-        communicator=communicator, operation=operation, done_call=done_call, instance=turn, **rows
-    )
-    described = described.take((operation != _NO_OPERATION) & _is_member(trace, described))
+    index = {**{number: at for at, number in enumerate(remarks.communicators)}, NONE: world}
+    rows = _described(trace, details, np.array([index.get(n, NONE) for n in ids], np.int32), ids)
+    turns_are_stated = len(rows["call"]) and NONE not in rows["instance"]
 
     init = np.flatnonzero(calls_of_kind(trace, CallKind.INIT))
-    setup = Collectives(
-        call=init,
-        operation=np.full(len(init), Operation.SETUP),
-        communicator=np.full(len(init), world),
-        instance=np.zeros(len(init)),
-    )
-    every = Collectives.concatenate([described.replace(root=_roots(trace, described)), setup])
-    every = _with_completions(trace, every.take(np.argsort(every.call, kind="stable")))
-    if len(described) and NONE not in described.instance:
-        return trace.replace(collectives=_met_as_stated(every))
-    return match_collectives(trace.replace(collectives=every), starts_mid_run=starts_mid_run)
+    setup = {"call": init, "operation": Operation.SETUP, "communicator": world}
+    setup |= {"root": NONE, "done_call": NONE}
+    places = np.searchsorted(rows["call"], init)
+    for name, values in rows.items():
+        rows[name] = np.insert(values, places, setup.get(name, 0))
+    trace = trace.replace(collectives=_with_completions(trace, Collectives(**rows)))
+    rows.clear()
+    if turns_are_stated:
+        return trace.replace(collectives=_met_as_stated(trace.collectives))
+    return match_collectives(trace, starts_mid_run=remarks.starts_mid_run)
+
+
+def _described(
+    trace: Trace, details: dict[str, Column], communicator_of: Column, ids: list[int]
+) -> dict[str, Column]:
+    """The columns for the calls whose details make sense, changed one at a time to save memory."""
+    call, named = details["call"], details["communicator"]
+    operations = np.array([_operation(name) for name in trace.function_names], np.uint8)
+    operation = details["operation"] = operations[trace.calls.function[call]]
+    unnamed = (np.array(ids, np.int64) == NONE)[named]
+    details["communicator"] = communicator_of[named]
+    sound = (operation != _NO_OPERATION) & ~(unnamed & (operation == Operation.SETUP))
+    sound &= _is_member(trace, call, details["communicator"])
+    sound[:-1] &= call[:-1] != call[1:]  # details in several records: the last row has them all
+    del call, named, operation
+    if not sound.all():
+        for name, values in details.items():
+            details[name] = values[sound]
+    details["root"] = _roots(trace, details)
+    details["instance"] = details.pop("turn")
+    details["done_call"] = _stated_completions(trace, details["call"], details.pop("done_after"))
+    return details
 
 
 def _met_as_stated(rows: Collectives) -> Collectives:
@@ -67,8 +82,11 @@ def _operation(function: str) -> int:
 
 def _stated_completions(trace: Trace, call: Column, after: Column) -> Column:
     """NONE where the file is silent; the call itself where it says that none completed it."""
-    later = calls_apart(trace, call, after)
-    return np.where(after == NONE, NONE, np.where(later == NONE, call, later))
+    stated = np.flatnonzero(after != NONE)
+    if len(stated):
+        later = calls_apart(trace, call[stated], after[stated])
+        after[stated] = np.where(later == NONE, call[stated], later)
+    return after
 
 
 def _with_world(communicators: list[Column], ranks: int) -> tuple[tuple[Column, ...], int]:
@@ -79,33 +97,32 @@ def _with_world(communicators: list[Column], ranks: int) -> tuple[tuple[Column, 
     return (*communicators, everybody), len(communicators)
 
 
-def _merged_by_call(details: dict[str, Column]) -> dict[str, Column]:
-    """Details spread over several records give a row for each, and the last has them all."""
-    last = np.diff(details["call"], append=-1) != 0
-    return {name: values[last] for name, values in details.items()}
-
-
 def _rank_of(trace: Trace, calls: Column) -> Column:
     return trace.locations.rank[trace.calls.location[calls]]
 
 
-def _is_member(trace: Trace, rows: Collectives) -> Column:
-    sizes = [len(members) for members in trace.communicators]
+def _is_member(trace: Trace, call: Column, communicator: Column) -> Column:
+    sizes = np.array([len(members) for members in trace.communicators])
+    is_member = np.append(sizes == trace.ranks, False)[communicator]
+    unsure = np.flatnonzero(~is_member & (communicator != NONE))
     first = np.repeat(np.arange(len(sizes)) * trace.ranks, sizes)
     memberships = np.append(np.sort(first + np.concatenate(trace.communicators)), -1)
-    asked = rows.communicator.astype(np.int64) * trace.ranks + _rank_of(trace, rows.call)
-    found = memberships[np.searchsorted(memberships[:-1], asked)]
-    return (rows.communicator != NONE) & (found == asked)
+    asked = communicator[unsure].astype(np.int64) * trace.ranks + _rank_of(trace, call[unsure])
+    is_member[unsure] = memberships[np.searchsorted(memberships[:-1], asked)] == asked
+    return is_member
 
 
-def _roots(trace: Trace, rows: Collectives) -> Column:
+def _roots(trace: Trace, details: dict[str, Column]) -> Column:
     """As world ranks. Events flag the root's own row; type 4 records give its place as a member."""
-    rooted = np.isin(rows.operation, ROOTED, kind="table")
-    root = np.where(rooted & (rows.root == OWN_RANK), _rank_of(trace, rows.call), NONE)
+    root = details["root"]
+    root[~np.isin(np.arange(len(Operation)), ROOTED)[details["operation"]]] = NONE
     sizes = np.array([len(members) for members in trace.communicators])
-    placed = rooted & (rows.root >= 0) & (rows.root < sizes[rows.communicator])
-    first = (np.cumsum(sizes) - sizes)[rows.communicator[placed]]
-    root[placed] = np.concatenate(trace.communicators)[first + rows.root[placed]]
+    own, placed = np.flatnonzero(root == OWN_RANK), np.flatnonzero(root >= 0)
+    communicator = details["communicator"][placed]
+    seat = (np.cumsum(sizes) - sizes)[communicator] + root[placed]
+    seat[root[placed] >= sizes[communicator]] = NONE
+    root[placed] = np.concatenate([*trace.communicators, [NONE]])[seat]
+    root[own] = _rank_of(trace, details["call"][own])
     return root
 
 
@@ -123,7 +140,7 @@ def _with_completions(trace: Trace, rows: Collectives) -> Collectives:
         done[guessed] = _oldest_first(trace, rows.call[guessed], np.flatnonzero(is_free))
     return rows.replace(
         done_call=np.where(immediate, done, rows.call),
-        flags=immediate * CollectiveFlag.NONBLOCKING.value,
+        flags=immediate * np.uint8(CollectiveFlag.NONBLOCKING),
     )
 
 

@@ -122,6 +122,8 @@ def _communicator(text: bytes, path: Path, line: int) -> tuple[int, int, Column]
     if numbers[2] != len(numbers) - 3:
         cause = f"the communicator announces {numbers[2]} members but lists {len(numbers) - 3}"
         raise InputError(cause, path, line)
+    if len(set(numbers[3:].tolist())) != numbers[2]:
+        raise InputError("the communicator lists a task twice", path, line)
     return int(numbers[0]), int(numbers[1]), numbers[3:]
 
 

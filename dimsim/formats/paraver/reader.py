@@ -7,7 +7,7 @@ import numpy as np
 
 from dimsim.errors import InputError
 from dimsim.formats.paraver import _linking, cautions, codes
-from dimsim.formats.paraver._scanner import Scanner
+from dimsim.formats.paraver._scanner import Scanner, return_free_memory
 from dimsim.formats.paraver.code_places import Sites, burst_sites, with_regions
 from dimsim.formats.paraver.collectives import with_collectives
 from dimsim.formats.paraver.devices import with_device_work
@@ -54,17 +54,15 @@ def read_trace(path: Path, ranks: list[int] | None = None) -> Trace:
     trace = with_device_work(trace, labels)
     messages = tie_messages(trace, tables.pop("messages"), tables.pop("message_details"))
     trace = trace.replace(messages=messages)
-    trace = with_collectives(
-        trace,
-        tables.pop("collectives"),
-        remarks.communicators,
-        starts_mid_run=remarks.starts_mid_run,
-    )
+    return_free_memory()
+    trace = with_collectives(trace, tables.pop("collectives"), tables["communicator_ids"], remarks)
+    return_free_memory()
     trace = with_regions(trace, labels, tables["last_times"])
     site = burst_sites(trace, sites)
     trace = trace.replace(bursts=trace.bursts.replace(site=site), sites=sites.all())
     if not labels.found and (trace.sites or trace.region_names):
         trace = trace.with_warnings("there is no .pcf beside it, so functions have no names")
+    return_free_memory()
     trace = cautions.with_ending(trace, scanner, header, remarks, whole=whole)
     return _with_remarks(trace, scanner, header, remarks, counter_types)
 

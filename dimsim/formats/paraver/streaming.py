@@ -128,7 +128,7 @@ class Source:
         remarks: Remarks,
         outcome: Callable[[], Trace],
     ) -> Written:
-        """The notes come twice: first, so that a cut-off copy is known for one, and last in full."""
+        """The notes come first, so that a cut-off copy is known for one, and again in full."""
         layout, pcf = Layout(bare), companion(self.path, ".pcf")
         labels = {".row": layout.row_text(), ".pcf": read_text(pcf) if pcf else ""}
         notes = partial(

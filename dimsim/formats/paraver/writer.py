@@ -22,7 +22,8 @@ from dimsim.formats.paraver.label_writing import pcf_text
 from dimsim.formats.paraver.layout import Layout
 from dimsim.formats.paraver.message_writing import message_records
 from dimsim.formats.paraver.numbering import Numbering, is_reserved, with_region_events
-from dimsim.trace import NONE, CollectiveFlag, DeviceWorkKind, Operation, Trace
+from dimsim.trace import NONE, UNKNOWN_COUNT, CollectiveFlag, DeviceWorkKind, Operation, Trace
+from dimsim.trace._search import first_after
 from dimsim.trace.checks import irregular_collectives
 from dimsim.trace.mpi import CallKind, calls_of_kind
 from dimsim.trace.nesting import location_ends
@@ -34,7 +35,8 @@ STATE, EVENT, MESSAGE = 1, 2, 3
 
 def write_trace(trace: Trace, path: Path) -> tuple[str, ...]:
     layout = Layout(trace)
-    body = _Body(with_device_events(with_region_events(trace)), layout.names)
+    kept = trace if _samples_have_every_counter(trace) else trace.replace(sample_counters={})
+    body = _Body(with_device_events(with_region_events(kept)), layout.names)
     labels = {".pcf": pcf_text(body.numbering), ".row": layout.row_text()}
     kinds = body.kinds()
     communicators = dict(enumerate(trace.communicators or [np.arange(trace.ranks)], 1))
@@ -59,9 +61,31 @@ def _losses(trace: Trace) -> Iterator[str]:
         yield f"{lost:,} messages whose peer is unknown are left out"
     if trace.format != "dim" and (lost := np.count_nonzero(is_reserved(trace.events.type))):
         yield f"{lost:,} events are left out: Paraver reserves their types for calls and stacks"
+    if not _samples_have_every_counter(trace):
+        yield "the samples' counts are left out: they lack some of the bursts' counters"
     instant = trace.bursts.duration == 0
     if any((counts[instant] > 0).any() for counts in trace.counters.values()):
         yield "the counts of bursts that take no time are left out"
+
+
+def _samples_have_every_counter(trace: Trace) -> bool:
+    return not trace.sample_counters or trace.counters.keys() <= trace.sample_counters.keys()
+
+
+def _unsampled_counts(trace: Trace) -> dict[str, Column]:
+    """What each burst counted after its last sample, unless one was taken at its very end."""
+    samples, bursts = trace.samples, trace.bursts
+    offsets = np.searchsorted(samples.location, np.arange(len(trace.locations) + 1))
+    first, before_end, stop = (
+        first_after(offsets, samples.time, bursts.location, time)
+        for time in (bursts.begin, bursts.end - 1, bursts.end)
+    )
+    rest = {}
+    for name, totals in trace.counters.items():
+        so_far = np.append(0, np.cumsum(np.maximum(trace.sample_counters[name], 0)))
+        left = np.maximum(totals - (so_far[stop] - so_far[first]), 0)
+        rest[name] = np.where((totals >= 0) & (before_end == stop), left, UNKNOWN_COUNT)
+    return rest
 
 
 class _Body:
@@ -100,7 +124,7 @@ class _Body:
     def _readings(self) -> list[Records]:
         """A burst's totals at its end, and zeros at its start, so that rates come out right."""
         trace, bursts = self.trace, self.trace.bursts
-        counters = {n: c for n, c in trace.counters.items() if n not in trace.sample_counters}
+        counters = _unsampled_counts(trace) if trace.sample_counters else dict(trace.counters)
         known = np.zeros(len(bursts), bool)
         for counts in counters.values():
             known |= counts >= 0
@@ -117,6 +141,8 @@ class _Body:
 
             return Records(time[chosen], fields)
 
+        if trace.sample_counters:
+            return [readings(read, bursts.end, counters)]
         return [
             readings(read, bursts.end, counters),
             readings(read[~follows[read]], bursts.begin, zeros),
