@@ -183,10 +183,9 @@ def innermost(regions: Regions) -> Labelled:
     own_end = regions.end.copy()
     own_end[owner[is_first]] = regions.begin[children[is_first]]
     resumed_end = np.where(is_last, regions.end[owner], regions.begin[np.roll(children, -1)])
-    pieces = Labelled(
+    return Labelled(
         location=np.append(regions.location, regions.location[children]),
         begin=np.append(regions.begin, regions.end[children]),
-        end=np.append(own_end, resumed_end),
+        end=np.append(own_end, np.maximum(resumed_end, regions.end[children])),
         label=np.append(regions.name, regions.name[owner]),
     )
-    return pieces.take(pieces.end > pieces.begin)

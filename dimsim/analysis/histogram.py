@@ -54,7 +54,7 @@ class Histogram(Tabular):
         """The bursts in one bin."""
         if not 0 <= bin < len(self.edges) - 1:
             raise InputError(f"choose a bin from 0 to {len(self.edges) - 2}")
-        return self._selection(self.bin_of == bin, *self.edges[bin : bin + 2], ranks)
+        return self._selection(self.bin_of == bin, self.edges[bin], self.edges[bin + 1], ranks)
 
     def select(self, low: float, high: float, ranks: Ranks = None) -> Selection:
         """The bursts whose value is from `low` to `high`, both included."""

@@ -14,6 +14,7 @@ from dimsim.files.reading import StrPath
 from dimsim.trace import Trace
 from dimsim.trace.mpi import CallKind, functions_where, kind_of
 from dimsim.trace.table import Column
+from dimsim.trace.tables import Intervals
 
 _FEWEST_MARKS = 3
 _MARKS_TRIED = 300
@@ -75,10 +76,11 @@ def _comes_and_goes(function: str) -> bool:
 
 
 def _steps_of(trace: Trace, rank: int) -> _Steps:
-    calls, regions, bursts = (
-        table.take(slice(*table.offsets(rank + 1)[rank:]))
-        for table in (trace.calls, trace.regions, trace.bursts)
-    )
+    def own(table: Intervals) -> slice:
+        return slice(*table.offsets(rank + 1)[rank:])
+
+    calls, regions = trace.calls.take(own(trace.calls)), trace.regions.take(own(trace.regions))
+    bursts = trace.bursts.take(own(trace.bursts))
     calls = calls.take(~functions_where(trace, _comes_and_goes)[calls.function])
     first = min((int(rows.begin[0]) for rows in (calls, regions, bursts) if len(rows)), default=0)
     parts = [  # at equal times: a region closes, the next opens, its first call begins

@@ -91,7 +91,7 @@ def profile(trace: Trace | StrPath, by: str = "call", *, threads: bool = False) 
         for key, amount in {"count": None, "time": part.duration, **amounts}.items():
             sums[key] += rows.totals(part.location, part.label, len(names), amount)
     order = np.argsort(-sums["time"].sum(axis=0), kind="stable")
-    order = order[sums["count"].any(axis=0)[order]]
+    order = order[sums["count"].sum(axis=0)[order] > 0]
     count, time, useful, sent, received = (sums[key][:, order] for key in keys)
     time_s, warnings = time / 1e9, trace.warnings
     if trace.timing == "bursts_only":
@@ -133,7 +133,11 @@ def _region_part(trace: Trace) -> _Part:
     rows = Labelled(
         location=regions.location, begin=regions.begin, end=regions.end, label=regions.name
     )
-    outermost = _outermost(rows)
+    shallowest = np.full(len(trace.region_names), regions.depth.max())
+    np.minimum.at(shallowest, regions.name, regions.depth)
+    may_recur = np.isin(rows.label, rows.label[regions.depth > shallowest[regions.name]])
+    outermost = ~may_recur
+    outermost[may_recur] = _outermost(rows.take(may_recur))
     amounts = {"time": rows.duration, "useful": _within(trace, rows, trace.bursts, None)}
     for key, amount in _bytes_of_calls(trace).items():
         amounts[key] = _within(trace, rows, trace.calls, amount)
@@ -149,7 +153,7 @@ def _outermost(rows: Labelled) -> Column:
     times, (begin, end) = np.unique(np.stack((rows.begin, rows.end))[:, order], return_inverse=True)
     floor = np.cumsum(starts_group) * len(times)
     outermost = np.empty(len(rows), bool)
-    outermost[order] = begin + floor >= np.append(0, np.maximum.accumulate(end + floor)[:-1])
+    outermost[order] = begin + floor >= np.append(0, np.maximum.accumulate(end + floor))[:-1]
     return outermost
 
 

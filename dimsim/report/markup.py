@@ -42,6 +42,11 @@ def note(text: str) -> Html:
     return tag("p", text, class_="note")
 
 
+def folded(summary: str, content: Html) -> Html:
+    """Shown on a click."""
+    return tag("details", tag("summary", summary), content)
+
+
 def table(header: Sequence[str], rows: Iterable[Sequence[Cell]]) -> Html:
     """Columns of numbers go right, and others left. A styled cell is bold."""
     cells = [[(cell, "") if isinstance(cell, str) else cell for cell in row] for row in rows]

@@ -16,12 +16,32 @@ from dimsim.report.terminal import UNKNOWN, seconds
 # A result's class: the module of this package, and its functions, that give its text, tables and
 # figures. Without any, the result's `to_dict` is shown.
 VIEWS: Mapping[str, tuple[str, ...]] = {
+    "analysis.clustering.result.Clustering": (
+        "clusters",
+        "clusters_summary",
+        "clusters_table",
+        "clusters_figure",
+    ),
+    "analysis.folding.result.Folding": ("folds", "folds_summary", "folds_table", "folds_figure"),
+    "analysis.tracking.chaining.Tracking": (
+        "tracks",
+        "tracks_summary",
+        "tracks_table",
+        "tracks_figure",
+    ),
+    "study.extrapolate.forecast.Extrapolation": (
+        "forecast",
+        "forecast_summary",
+        "forecast_table",
+        "forecast_figure",
+    ),
     "analysis.communication.CommunicationMatrix": (
         "communication",
         "matrix_summary",
         "matrix_figure",
     ),
     "analysis.communication.MessageSizes": ("communication", "sizes_table", "sizes_figure"),
+    "analysis.critical_path.CriticalPath": (),
     "analysis.histogram.Histogram": ("histograms", "histogram_figure"),
     "analysis.profile.Profile": ("profiles", "profile_table"),
     "analysis.progress.Progress": ("progress", "progress_summary", "progress_figure"),
@@ -36,7 +56,9 @@ VIEWS: Mapping[str, tuple[str, ...]] = {
     "study.check.Check": ("monitoring", "check_summary", "check_table", "check_figure"),
     "study.compare.Comparison": ("comparison", "comparison_table", "comparison_figure"),
     "study.efficiency.EfficiencyTable": ("notebook", "efficiency_view"),
+    "study.explain.explanation.Explanation": ("notebook", "explanation_view"),
     "study.simulate.Result": (),
+    "study.sweep.result.Sweep": ("sweeps", "sweep_table"),
     "trace.model.Trace": ("notebook", "trace_view"),
     "trace.summary.Summary": (),
 }
@@ -137,6 +159,17 @@ def efficiency_view(result: Any) -> Html:
     from dimsim.report.page.findings import factor_table
 
     return joined([factor_table(result), tag("p", result.verdict)])
+
+
+def explanation_view(result: Any) -> Html:
+    from dimsim.report.explanation import explanation_facts, explanation_tables
+
+    facts = [tag("p", f"{name}: {text}") for name, text in explanation_facts(result)]
+    tables = (
+        joined([tag("h4", title), table(header, rows)])
+        for title, header, rows in explanation_tables(result)
+    )
+    return joined([*facts, *tables])
 
 
 def trace_view(trace: Any) -> Html:

@@ -59,7 +59,7 @@ class Canvas:
         known = np.isfinite(values)
         layer = known.astype(np.int8) - 1
         covered = self.grid.coverage(bursts, layer)
-        place = np.ma.filled(scale(np.where(known, values, scale.vmin)), 0).clip(0, 1)
+        place = np.ma.filled(scale(np.where(known, values, 1.0)), 0).clip(0, 1)
         mean = self.grid.coverage(bursts, layer, weight=place) / np.maximum(covered, _NOTHING)
         colour = colormaps[GRADIENT](mean.clip(0, 1))[..., :3]
         return self._stacked(covered, colour[:, :, np.newaxis])

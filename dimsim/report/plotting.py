@@ -57,7 +57,7 @@ def add_colour_bar(
 ) -> None:
     bar = figure.colorbar(colours, ax=list(axes), pad=0.015, fraction=0.04)
     bar.set_label(label_text(label, 56), fontsize=9)
-    bar.outline.set_visible(False)  # type: ignore[operator]
-    if unit or float(colours.norm.vmax or 0) >= 1e4:
+    bar.outline.set_visible(False)
+    if unit or bar.ax.get_ylim()[1] >= 1e4:
         bar.ax.yaxis.set_major_formatter(EngFormatter(unit))
         bar.ax.tick_params(which="minor", labelright=False)

@@ -59,6 +59,8 @@ def timeline(
     figure, (axes,), (canvas,) = _panels([trace], ranks, zoom_s)
     (image,), subject = _painted(figure, [trace], [canvas], by)
     notes = [f"{run_name(trace)} by {subject}"]
+    if _is_crowded(trace, canvas):
+        notes.append("colours mix below a pixel, zoom in for detail")
     if highlight is not None:
         image = canvas.highlighted(image, highlight.intervals)
         notes.append(f"dark: {highlight.description}")
@@ -66,7 +68,9 @@ def timeline(
     if messages:
         notes.append(_draw_messages(axes, trace, canvas))
     if critical_path:
-        _draw_path(axes, canvas, critical_stretches(trace))
+        from dimsim.analysis.critical_path import critical_path as find_path
+
+        _draw_path(axes, canvas, find_path(trace).segments)
         notes.append("thick line: critical path")
     set_title(axes, "; ".join(notes))
     return figure
@@ -113,8 +117,10 @@ def stacked_timelines(
     return figure
 
 
-def critical_stretches(trace: Trace) -> Intervals:
-    raise InputError("pending")
+def _is_crowded(trace: Trace, canvas: Canvas) -> bool:
+    bursts, grid = trace.bursts, canvas.grid
+    in_view = np.count_nonzero((bursts.end > grid.begin_ns) & (bursts.begin < grid.end_ns))
+    return bool(canvas.row_height < 6 and in_view > SLOTS * len(trace.locations))
 
 
 def _panels(
@@ -165,7 +171,7 @@ def _add_legend(figure: Figure, entries: Sequence[tuple[str, str]]) -> None:
     if not entries:
         return
     handles = [Patch(color=colour, label=label_text(name, 48)) for name, colour in entries]
-    widest = max(len(handle.get_label() or "") for handle in handles)
+    widest = max(len(str(handle.get_label())) for handle in handles)
     columns = min(len(handles), max(1, 150 // (widest + 7)))
     figure.legend(
         handles=handles, loc="outside lower center", ncols=columns, frameon=False, fontsize=9

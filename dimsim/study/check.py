@@ -1,6 +1,8 @@
 """Continuous monitoring: is this run worse than the ones before it?"""
 
+import json
 import math
+import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
@@ -161,12 +163,18 @@ def _measured(run: Trace, machine: Machine | None) -> tuple[Entry, tuple[str, ..
         date=datetime.now(UTC).isoformat(timespec="seconds"),
         ranks=run.ranks,
         threads=len(thread_locations(run)),
-        machine="" if machine is None else machine.name or "unnamed",
+        machine="" if machine is None else _identity(machine),
         runtime_s=looked_at.runtime_ns / 1e9,
         efficiencies={name: v for name, v in factors.items() if v is not None and math.isfinite(v)},
         regions_s=regions,
     )
     return entry, tuple(result.warnings)
+
+
+def _identity(machine: Machine) -> str:
+    """A changed machine is another one, even under the same name."""
+    content = json.dumps(machine.to_dict(), sort_keys=True)
+    return f"{machine.name} {zlib.crc32(content.encode()):08x}"
 
 
 def _values(runs: Sequence[Entry], kind: Kind, name: str) -> Column:

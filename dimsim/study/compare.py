@@ -103,7 +103,9 @@ def compare(
     runs: list[tuple[str, Trace]] = []
     warnings: list[str] = []
     for title, trace in zip(_titles(loaded), loaded, strict=True):
-        own = [] if trace.timing == "bursts_only" else [(trace.timing, trace)]
+        own: list[tuple[str, Trace]] = (
+            [] if trace.timing == "bursts_only" else [(trace.timing, trace)]
+        )
         if ideal or (ideal is None and len(loaded) == 1):
             try:
                 own.append(("ideal network", on_ideal_network(trace)))

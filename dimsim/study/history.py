@@ -1,7 +1,7 @@
 """The history file of `dimsim check`: a JSON object per run, oldest first.
 
 It is written a run to a line, so that version control merges it well. It is read in any encoding
-and layout that an editor leaves: indented, with blank or `#` lines, or wrapped in one list.
+and layout that an editor leaves: indented, with comment lines, or wrapped in one list.
 """
 
 import json
@@ -19,7 +19,7 @@ from dimsim.files.writing import write_text
 
 VERSION = 1
 _VERSION_KEY = "dimsim_history"
-_BETWEEN_RUNS = re.compile(r"(?:[\s,\[\]\ufeff\x1a]|#[^\n]*)*")
+_BETWEEN_RUNS = re.compile(r"(?:[\s,\[\]\ufeff\x1a]|(?:#|//)[^\n]*)*")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,7 +39,7 @@ class Entry:
     @property
     def setup(self) -> tuple[int, int, str, str]:
         """Only runs with the same setup can be compared."""
-        return self.ranks, self.threads, self.window, self.machine
+        return self.ranks, self.threads, self.window.strip().casefold(), self.machine
 
 
 def read_history(path: StrPath) -> list[Entry]:
@@ -104,8 +104,9 @@ def _cause(error: Exception, start: str) -> str:
 
 
 def _entry(value: Any) -> Entry:
-    if not isinstance(value, dict) or not _is_amount(value.get(_VERSION_KEY)):
+    if not isinstance(value, dict) or _VERSION_KEY not in value:
         raise InputError(f"this is not a run of a dimsim history: it has no {_VERSION_KEY!r}")
+    _expect(value, (_VERSION_KEY,), "a number", _is_amount)
     if value[_VERSION_KEY] > VERSION:
         raise InputError(
             f"this run has history format {value[_VERSION_KEY]}, but this dimsim reads up to "

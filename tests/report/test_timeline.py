@@ -130,3 +130,10 @@ def test_the_smallest_traces():
         timeline(serial(), zoom_s=(1, 2))
     with pytest.raises(InputError, match="did you mean 'region'"):
         timeline(serial(), "regions")
+
+
+def test_the_critical_path_follows_the_slowest_rank():
+    figure = timeline(stencil(3, 2, imbalance=1), critical_path=True)
+    times, rows = (np.reshape(values, (-1, 3)) for values in figure.axes[0].lines[-1].get_data())
+    longest = np.argsort(times[:, 0] - times[:, 1])[:2]
+    assert rows[longest, 0].tolist() == [2, 2]

@@ -7,6 +7,7 @@ import pytest
 
 from dimsim.errors import InputError
 from dimsim.formats.saving import save
+from dimsim.machine import Machine
 from dimsim.study.check import check
 from dimsim.study.history import Entry, append_entry, read_history
 from tests.analysis.stencil import serial, stencil
@@ -84,6 +85,13 @@ def test_other_setups_are_not_compared(history):
     result = check(stencil(ranks=2, slowdown=3), history)
     assert (result.passed, result.baseline_runs) == (True, 0)
     assert "baseline of its own" in result.warnings[-1]
+
+
+def test_a_changed_machine_is_another_setup(history):
+    machine = Machine.load("nominal")
+    slower = machine.with_settings(["cpu.ratio=0.5"])
+    results = [check(stencil(), history, own) for own in (machine, slower, machine)]
+    assert [result.baseline_runs for result in results] == [0, 0, 1]
 
 
 def indented_list(text):

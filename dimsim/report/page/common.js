@@ -80,9 +80,16 @@ function rampLegend(colours, low, high) {
 
 const shade = (colours, share) => colours[Math.round(clamp(share, 0, 1) * (colours.length - 1))];
 
-function onResize(node, draw) {
-  let width = node.clientWidth;
-  new ResizeObserver(() => width !== node.clientWidth && ((width = node.clientWidth), draw())).observe(node);
+// Draws now and whenever the width changes, unless there is no room, as in a hidden frame.
+function keepDrawn(node, draw) {
+  let width = null;
+  const redraw = () => {
+    if (node.clientWidth === width || node.clientWidth < 2 * MARGIN) return;
+    width = node.clientWidth;
+    draw();
+  };
+  new ResizeObserver(redraw).observe(node);
+  redraw();
 }
 
 // Replaces each packed column in the data by a typed array. Its bytes are stored plane by plane.

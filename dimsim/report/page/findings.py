@@ -1,19 +1,22 @@
-"""The sections that judge the run: the verdict, what to fix, efficiency, other machines."""
+"""The sections that judge the run: the verdict, what to fix, and efficiency."""
 
 from matplotlib.ticker import PercentFormatter
 
 from dimsim.analysis.progress import efficiency_over_time, efficiency_per_iteration
-from dimsim.errors import InputError
 from dimsim.report.efficiency import FactorRow, column_titles, fact_rows, factor_rows
+from dimsim.report.explanation import explanation_facts, explanation_tables
 from dimsim.report.figures import new_figure
-from dimsim.report.markup import Html, joined, note, picture, table, tag
+from dimsim.report.markup import Html, folded, joined, note, picture, table, tag
 from dimsim.report.page.subject import Subject
 from dimsim.report.plotting import set_title
 from dimsim.report.progress import progress_figure, progress_summary
 from dimsim.report.terminal import number, percent, seconds
+from dimsim.report.text import shortened
 from dimsim.study.efficiency import EfficiencyTable
+from dimsim.study.explain.changes import Advice
 
 _GOOD, _FAIR = 0.8, 0.6
+_LONGEST_ADVICE = 300
 _INTERVALS = 100
 _FEWEST_ITERATIONS_DRAWN = 8
 _MEANINGS = {
@@ -52,11 +55,27 @@ def verdict(subject: Subject) -> Html:
 
 
 def advice(subject: Subject) -> Html:
-    raise InputError("pending")
+    result = subject.explanation
+    tables = explanation_tables(result)
+    parts = []
+    if result.advice:
+        tables.pop()
+        parts.append(tag("ol", *map(_advice_item, result.advice), class_="advice"))
+    elif result.machine is not None:
+        parts.append(tag("p", "No change that was tried saves a noticeable share of this run."))
+    parts += [note(f"{name}: {text}.") for name, text in explanation_facts(result)[1:]]
+    parts += subject.notes(result)
+    return joined([*parts, *(folded(title, table(header, rows)) for title, header, rows in tables)])
 
 
-def what_if(subject: Subject) -> Html:
-    raise InputError("pending")
+def _advice_item(advice: Advice) -> Html:
+    change = shortened(advice.change, _LONGEST_ADVICE)
+    return tag(
+        "li",
+        tag("b", percent(advice.saving)),
+        tag("span", change[:1].upper() + change[1:]),
+        tag("span", f"{advice.cause}; saves {seconds(advice.saving_s, 3)}", class_="note"),
+    )
 
 
 def efficiency(subject: Subject) -> Html:
@@ -70,8 +89,7 @@ def efficiency(subject: Subject) -> Html:
         over_time = progress_figure(efficiency_over_time(subject.run, _INTERVALS))
         parts += [tag("h3", "Over time"), picture(over_time, "Efficiency over time")]
         iterations = efficiency_per_iteration(subject.run)
-        own_warnings = iterations.warnings[len(subject.run.warnings) :]
-        parts += [note(f"{text[0].upper()}{text[1:]}.") for text in own_warnings]
+        parts += subject.notes(iterations)
         parts += [tag("p", progress_summary(iterations))] * bool(len(iterations))
         if len(iterations) >= _FEWEST_ITERATIONS_DRAWN:
             parts.append(picture(progress_figure(iterations), "Efficiency per iteration"))

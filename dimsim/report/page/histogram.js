@@ -14,8 +14,7 @@ class Histograms {
     const metrics = chooser("Histogram of", names, (index) => ((this.which = index), this.choose(null)));
     root.append(element("div", { className: "controls" }, metrics, this.status, this.clear), this.canvas, this.legend);
     this.listen();
-    onResize(root, () => this.draw());
-    this.draw();
+    keepDrawn(root, () => this.draw());
   }
 
   get metric() {

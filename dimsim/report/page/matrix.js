@@ -10,8 +10,7 @@ class Matrix {
     root.append(element("div", { className: "controls" }, show), this.canvas, this.legend);
     this.canvas.onpointermove = (event) => showTooltip(event, this.describe(event));
     this.canvas.onpointerleave = (event) => showTooltip(event, null);
-    onResize(root, () => this.draw());
-    this.draw();
+    keepDrawn(root, () => this.draw());
   }
 
   get cell() {

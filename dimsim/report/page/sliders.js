@@ -14,8 +14,7 @@ class Sliders {
       return { axis, input, output, canvas, node: element("label", {}, axis.name, output, canvas, input) };
     });
     root.append(this.figures, element("div", { className: "sliders" }, ...this.sliders.map(({ node }) => node)));
-    onResize(root, () => this.draw());
-    this.draw();
+    keepDrawn(root, () => this.draw());
   }
 
   // The last axis varies fastest.
@@ -30,7 +29,7 @@ class Sliders {
     const figure = (name, text) => element("div", {}, element("b", {}, text), name);
     this.figures.replaceChildren(
       figure("predicted run time", seconds(runtime[point])),
-      figure("speed-up over the starting machine", `${(runtime[start] / runtime[point]).toFixed(2)} ×`),
+      figure("speed-up over the start", runtime[start] && runtime[point] ? `${(runtime[start] / runtime[point]).toFixed(2)} ×` : "n/a"),
       ...factors.map(({ name, values }) => figure(name, percent(values[point]))));
     const curves = axes.map((axis, which) => axis.labels.map((_, at) => runtime[this.pointAt(positions.with(which, at))]));
     const top = Math.max(...curves.flat()) || 1;
@@ -51,7 +50,7 @@ function drawCurve(canvas, times, position, top) {
     Object.assign(context, { fillStyle: "#dde2e8" }).fillRect(MARGIN, y(time), x(times.length - 1) - MARGIN, 1);
   }
   context.beginPath();
-  times.forEach((time, at) => context.lineTo(x(at), y(time)));
+  times.forEach((time, at) => time === null || context.lineTo(x(at), y(time)));
   Object.assign(context, { strokeStyle: "#0072b2", lineWidth: 2 }).stroke();
   context.beginPath();
   context.arc(x(position), y(times[position]), 5, 0, 7);

@@ -5,10 +5,15 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Protocol, TypeVar
 
+from dimsim.analysis.activities import timed
+from dimsim.analysis.clustering import Clustering, cluster
 from dimsim.analysis.rows import thread_locations
 from dimsim.errors import DimsimError, InputError
 from dimsim.machine import Machine
+from dimsim.report.markup import Html, note
+from dimsim.report.text import shortened
 from dimsim.study.efficiency import EfficiencyTable, efficiency
+from dimsim.study.explain import Explanation, explain
 from dimsim.study.simulate import simulate
 from dimsim.trace import Trace
 
@@ -65,9 +70,25 @@ class Subject:
     def efficiency(self) -> EfficiencyTable:
         return self.noting(efficiency(self.traces, self.machine, weak=self.weak))
 
+    @cached_property
+    def clustering(self) -> Clustering:
+        return cluster(self.trace)
+
+    @cached_property
+    def explanation(self) -> Explanation:
+        return explain(
+            timed(self.trace, "waits") if self.machine is None else self.trace, self.machine
+        )
+
     def noting(self, result: _Result) -> _Result:
         self.warnings += result.warnings
         return result
+
+    def notes(self, result: _HasWarnings) -> list[Html]:
+        """For a section to show: the warnings that concern it alone."""
+        general = tuple(self.warnings)
+        own = (text for text in dict.fromkeys(result.warnings) if not text.endswith(general))
+        return [note(f"Note: {shortened(text, 2000)}.") for text in own]
 
 
 def reason(error: DimsimError) -> str:

@@ -13,8 +13,7 @@ class Timelines {
     this.legend = element("div", { className: "legend" });
     this.panels = data.runs.map((run) => this.makePanel(run));
     root.append(this.makeControls(), ...this.panels.map((panel) => panel.node), this.legend);
-    onResize(root, () => this.draw());
-    this.draw();
+    keepDrawn(root, () => this.draw());
   }
 
   makeControls() {
@@ -22,12 +21,14 @@ class Timelines {
       toggle(text, this.options[key], (checked) => ((this.options[key] = checked), this.draw()));
     const button = (text, ariaLabel, onclick) => element("button", { ariaLabel, onclick }, text);
     const { modes, runs } = this.data;
+    const { excerpt } = runs[0];
     return element("div", { className: "controls" },
       chooser("Colour by", modes.map((mode) => mode.name), (index) => ((this.mode = modes[index]), this.draw())),
       element("span", {},
         button("+", "Zoom in", () => this.zoom(0.5, 0.5)),
         button("−", "Zoom out", () => this.zoom(2, 0.5)),
-        button("Whole run", "Whole run", () => this.show(0, this.longest))),
+        button("Whole run", "Whole run", () => this.show(0, this.longest)),
+        ...(excerpt ? [button("Excerpt", "Excerpt", () => this.show(excerpt[0], Math.max(FINEST_SPAN, excerpt[1] - excerpt[0])))] : [])),
       ...(runs[0].messages.begin.length ? [option("messages", "Messages")] : []),
       ...(runs[0].path ? [option("path", "Critical path")] : []),
       ...(runs.some((run) => run.anchors) ? [option("aligned", "Line runs up at the left edge, call for call")] : []));
@@ -150,7 +151,9 @@ class Timelines {
   draw() {
     const notes = this.panels.map((panel) => this.drawPanel(panel));
     Object.assign(this.root.dataset, { from: this.from, span: this.span });
-    this.legend.replaceChildren(...this.legendEntries(), element("span", { className: "note" }, notes[0]));
+    const [begin, end] = this.data.runs[0].excerpt ?? [0, Infinity];
+    const sampled = this.from < begin - FINEST_SPAN || this.from + this.span > end + FINEST_SPAN ? "Sampled. " : "";
+    this.legend.replaceChildren(...this.legendEntries(), element("span", { className: "note" }, sampled, notes[0]));
   }
 
   legendEntries() {
@@ -170,7 +173,6 @@ class Timelines {
     const height = this.data.rows.length * this.rowHeight;
     const context = freshContext(canvas, height + AXIS);
     const [from, left] = [this.startOf(run), Math.round(MARGIN * devicePixelRatio)];
-    if (canvas.width <= left) return "";
     const lines = Math.max(1, Math.round(this.rowHeight * devicePixelRatio));
     const image = paintRows(this.scene(panel), from, from + this.span, canvas.width - left, lines);
     const painted = new OffscreenCanvas(image.width, image.height);
@@ -208,7 +210,8 @@ function drawMessages(context, { begin, end, sender, receiver, note }, from, to,
     context.arc(x(end[index]), y(receiver[index]), 1, 0, 7);
   }
   Object.assign(context, { strokeStyle: INK, lineWidth: 0.7, globalAlpha: visible.length > 300 ? 0.4 : 0.9 }).stroke();
-  return note || (visible.length > MOST_LINES ? `${counted(MOST_LINES)} of ${counted(visible.length)} messages; zoom in for all` : "");
+  if (visible.length <= MOST_LINES) return note;
+  return `${counted(MOST_LINES)} of ${counted(visible.length)} messages are drawn; zoom in for all. ${note}`;
 }
 
 function drawPath(context, { begin, end, row }, from, to, x, y) {

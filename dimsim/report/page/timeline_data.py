@@ -1,8 +1,4 @@
-"""The timelines and histograms of the page, within a budget of segments.
-
-A run that fits is stored interval by interval. A longer one is sampled: each row is looked at once
-in every time slot, at a random moment, so that shares of time stay true and loops do not alias.
-"""
+"""The timelines and histograms of the page, within a budget of segments."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,6 +15,7 @@ from dimsim.analysis.rows import location_names, locations_in_order
 from dimsim.errors import InputError
 from dimsim.report.histograms import edge_texts
 from dimsim.report.page.packing import packed
+from dimsim.report.page.segments import Segments, Span, segments_of
 from dimsim.report.palette import AMOUNT, GRADIENT, Palette
 from dimsim.report.terminal import seconds
 from dimsim.report.text import shortened, spread
@@ -44,17 +41,6 @@ class ShownRun:
     path: Intervals | None = None
 
 
-@dataclass(frozen=True)
-class _Segments:
-    """Sorted by row. Each stands for interval `index` of the parts, counted through them all."""
-
-    row: Column
-    begin: Column
-    end: Column
-    index: Column
-    slot_ns: float = 0  # if sampled
-
-
 def shades(ramp: str | Colormap) -> list[str]:
     return [to_hex(colour) for colour in colormaps.get_cmap(ramp)(np.linspace(0, 1, 24))]
 
@@ -63,7 +49,11 @@ def timeline_data(runs: Sequence[ShownRun], segments: int) -> tuple[dict[str, An
     """The data, and notes on what it leaves out. Later runs are replays of the first."""
     first = runs[0].trace
     order = locations_in_order(first)
-    places = _shown_places(first, order)
+    fits = (
+        len(runs) * (len(first.calls) + len(first.bursts)) * min(1, MOST_ROWS / len(order))
+        < segments
+    )
+    places = _shown_places(first, order, MOST_ROWS if fits else MOST_ROWS // 2)
     row_of = np.full(max(len(run.trace.locations) for run in runs), -1)
     row_of[order[places]] = np.arange(len(places))
     histograms = _histograms(first)
@@ -84,20 +74,23 @@ def timeline_data(runs: Sequence[ShownRun], segments: int) -> tuple[dict[str, An
     }
     notes = []
     if len(places) < len(order):
-        notes.append(f"{len(places)} of {len(order):,} rows are shown, evenly spread.")
+        notes.append(
+            f"{len(places)} of {len(order):,} rows are shown, evenly spread, with the messages "
+            "between them."
+        )
     if slot_ns := max(run["tracks"]["activity"]["slotNs"] for run in stored):
         notes.append(
             f"To keep the file small, each row is sampled every {seconds(slot_ns / 1e9, 2)}; "
-            "a report on a shorter --window shows every call. The histograms count all bursts."
+            "only an excerpt is kept call by call. The histograms are not sampled."
         )
     return data, notes
 
 
-def _shown_places(trace: Trace, order: Column) -> Column:
+def _shown_places(trace: Trace, order: Column, most: int) -> Column:
     """Whole ranks, with all their threads and streams, as far as they fit."""
-    ranks = spread(trace.ranks, max(1, MOST_ROWS * trace.ranks // len(order)))
+    ranks = spread(trace.ranks, max(1, most * trace.ranks // len(order)))
     places = np.flatnonzero(np.isin(trace.locations.rank[order], ranks))
-    return places[spread(len(places), MOST_ROWS)]
+    return places[spread(len(places), most)]
 
 
 def _histograms(trace: Trace) -> list[Histogram]:
@@ -156,7 +149,8 @@ def _run_data(
         (work.parts[0], work.parts[0].label, work.names),
     )
     colourings = {by: (activities(trace, by), palettes[by]) for by in ("state", "call")}
-    found = _segments(detailed, row_of, trace.runtime_ns, budget)
+    found = segments_of(detailed, row_of, trace.runtime_ns, budget)
+    excerpt = found.excerpt_ns
     activity = _track(detailed, colourings, found, row_of, tick_ns, budget)
     is_burst = (found.index < len(trace.bursts)) & (len(trace.bursts) == len(first.bursts))
     activity["codes"] = [
@@ -166,7 +160,7 @@ def _run_data(
     tracks = {"activity": activity}
     if "region" in palettes and len(trace.regions):
         regions = activities(trace, "region")
-        found = _segments(regions, row_of, trace.runtime_ns, budget // 2)
+        found = segments_of(regions, row_of, trace.runtime_ns, budget // 2, excerpt)
         colourings = {"region": (regions, palettes["region"])}
         tracks["region"] = _track(regions, colourings, found, row_of, tick_ns, budget)
     lines = budget // _SEGMENTS_PER_LINE
@@ -175,52 +169,11 @@ def _run_data(
         "runtime": trace.runtime_ns / 1e9,
         "tick": tick_ns / 1e9,
         "tracks": tracks,
-        "messages": _messages(trace, row_of, lines),
-        "path": None if run.path is None else _path(run.path, row_of, lines),
+        "excerpt": excerpt and [time / 1e9 for time in excerpt],
+        "messages": _messages(trace, row_of, lines, excerpt),
+        "path": None if run.path is None else _path(run.path, row_of, lines, excerpt),
         "anchors": None if trace is first else _anchors(first, trace, min(lines, _MOST_ANCHORS)),
     }
-
-
-def _segments(shown: Activities, row_of: Column, runtime_ns: int, budget: int) -> _Segments:
-    kept = [np.flatnonzero((row_of[p.location] >= 0) & (p.end > p.begin)) for p in shown.parts]
-    firsts = np.cumsum([0, *map(len, shown.parts)])
-    index = np.concatenate([rows + first for rows, first in zip(kept, firsts, strict=False)])
-    location, begin, end = (
-        np.concatenate([getattr(p, key)[rows] for p, rows in zip(shown.parts, kept, strict=True)])
-        for key in ("location", "begin", "end")
-    )
-    order = np.lexsort((begin, row_of[location]))
-    exact = _Segments(row_of[location[order]], begin[order], end[order], index[order])
-    return exact if len(order) <= budget else _sampled(exact, runtime_ns, budget)
-
-
-def _sampled(exact: _Segments, runtime_ns: int, budget: int) -> _Segments:
-    """Samples that fall in one interval merge, which leaves room for finer slots."""
-    slots = max(1, budget // len(np.unique(exact.row)))
-    best = _sampled_in(exact, runtime_ns, slots)
-    for factor in (2, 4, 16):
-        finer = _sampled_in(exact, runtime_ns, slots * factor)
-        if len(finer.row) > budget:
-            break
-        best = finer
-    return best
-
-
-def _sampled_in(exact: _Segments, runtime_ns: int, slots: int) -> _Segments:
-    random, slot_ns = np.random.default_rng(0), runtime_ns / slots
-    edges = np.linspace(0, runtime_ns, slots + 1).astype(np.int64)
-    offsets = np.searchsorted(exact.row, np.arange(exact.row[-1] + 2))
-    pieces = []
-    for row in np.flatnonzero(np.diff(offsets)):
-        moments = (edges[:-1] + slot_ns * random.random(slots)).astype(np.int64)
-        own = exact.begin[offsets[row] : offsets[row + 1]]
-        seen = offsets[row] + np.searchsorted(own, moments, side="right") - 1
-        seen = np.where((seen >= offsets[row]) & (exact.end[seen] > moments), seen, -1)
-        starts = np.flatnonzero(np.diff(seen, prepend=-2))
-        stops, busy = np.append(starts[1:], slots), seen[starts] >= 0
-        pieces.append((edges[starts[busy]], edges[stops[busy]], seen[starts[busy]]))
-    begin, end, seen = map(np.concatenate, zip(*pieces, strict=True))
-    return _Segments(exact.row[seen], begin, end, exact.index[seen], slot_ns)
 
 
 def _picked(shown: Activities, key: str, index: Column) -> Column:
@@ -230,7 +183,7 @@ def _picked(shown: Activities, key: str, index: Column) -> Column:
 def _track(
     shown: Activities,
     colourings: dict[str, tuple[Activities, Palette]],
-    found: _Segments,
+    found: Segments,
     row_of: Column,
     tick_ns: int,
     budget: int,
@@ -260,7 +213,7 @@ def _track(
 
 
 def _labels(
-    shown: Activities, found: _Segments, layers: dict[str, Column], most: int
+    shown: Activities, found: Segments, layers: dict[str, Column], most: int
 ) -> tuple[list[str], Column, Column]:
     """Names, each segment's index in them, and a segment of each. Beyond `most`, names are lost."""
     name = _picked(shown, "label", found.index).astype(np.int64)
@@ -274,27 +227,37 @@ def _labels(
     return [shortened(names[index], _LONGEST_NAME) for index in name[example]], label, example
 
 
-def _messages(trace: Trace, row_of: Column, most: int) -> dict[str, Any]:
+def _messages(trace: Trace, row_of: Column, most: int, excerpt: Span | None) -> dict[str, Any]:
+    """All of them, or else all that are sent in a stretch around the excerpt or the middle."""
     calls, rows = trace.calls, trace.messages
     whole = (rows.send_call >= 0) & (rows.recv_call >= 0)
     send, receive = rows.send_call[whole], rows.recv_call[whole]
     sender, receiver = row_of[calls.location[send]], row_of[calls.location[receive]]
     visible = np.flatnonzero((sender >= 0) & (receiver >= 0))
-    kept = np.random.default_rng(0).choice(visible, min(most, len(visible)), replace=False)
+    kept, note = visible, ""
+    if len(visible) > most:
+        sent = calls.begin[send[visible]]
+        nearest = np.argpartition(np.abs(sent - np.median(excerpt or sent)), most)[:most]
+        first, last = (
+            seconds(time / 1e9, 5) for time in (sent[nearest].min(), sent[nearest].max())
+        )
+        kept, note = visible[nearest], f"Only the messages from {first} to {last} are in this file."
+    kept = np.random.default_rng(0).permutation(kept)
     return {
         "begin": packed(calls.begin[send[kept]] / 1e9, "float64"),
         "end": packed(calls.end[receive[kept]] / 1e9, "float64"),
         "sender": packed(sender[kept], "uint16"),
         "receiver": packed(receiver[kept], "uint16"),
-        "note": f"This file holds {len(kept):,} of the {len(rows):,} messages."
-        if len(kept) < len(rows)
-        else "",
+        "note": note,
     }
 
 
-def _path(path: Intervals, row_of: Column, most: int) -> dict[str, Any]:
+def _path(path: Intervals, row_of: Column, most: int, excerpt: Span | None) -> dict[str, Any]:
+    """The stretches in the excerpt, and the longest of the others."""
     path = path.take(row_of[path.location] >= 0)
-    path = path.take(np.sort(np.argsort(-path.duration, kind="stable")[:most]))
+    begin, end = excerpt or (0, 0)
+    outside = (path.end < begin) | (path.begin > end)
+    path = path.take(np.sort(np.lexsort((-path.duration, outside))[:most]))
     return {
         "begin": packed(path.begin / 1e9, "float64"),
         "end": packed(path.end / 1e9, "float64"),

@@ -1,0 +1,66 @@
+"""The sections on the program's structure: its phases, their insides, and their future."""
+
+from dimsim.analysis.folding import fold
+from dimsim.analysis.tracking import track
+from dimsim.errors import InputError
+from dimsim.report.clusters import (
+    clusters_figure,
+    clusters_summary,
+    clusters_table,
+    clusters_timeline,
+)
+from dimsim.report.folds import folds_figure, folds_summary, folds_table
+from dimsim.report.forecast import forecast_figure, forecast_summary, forecast_table, laws_table
+from dimsim.report.markup import Html, folded, joined, picture, table, tag
+from dimsim.report.page.subject import Subject
+from dimsim.report.tracks import links_table, tracks_figure, tracks_summary, tracks_table
+from dimsim.study.extrapolate import extrapolate
+
+
+def clusters(subject: Subject) -> Html:
+    result = subject.clustering
+    if not result.clusters:
+        raise InputError(clusters_summary(result))
+    parts = [table(*clusters_table(result)), picture(clusters_figure(result), "Bursts by cluster")]
+    if result.trace.timing != "bursts_only":
+        parts.append(picture(clusters_timeline(result), "The timeline by cluster"))
+    return joined([tag("p", clusters_summary(result)), *subject.notes(result), *parts])
+
+
+def tracking(subject: Subject) -> Html:
+    _require_series(subject)
+    result = track([*subject.traces[:-1], subject.clustering], weak=subject.weak)
+    return joined(
+        [
+            tag("p", tracks_summary(result)),
+            *subject.notes(result),
+            picture(tracks_figure(result), "Each phase across the runs"),
+            folded("Each phase in each run", table(*tracks_table(result))),
+            folded("The evidence for each link", table(*links_table(result))),
+        ]
+    )
+
+
+def folding(subject: Subject) -> Html:
+    result = fold(subject.trace)
+    parts = table(*folds_table(result)), picture(folds_figure(result), "The folded instance")
+    return joined([tag("p", folds_summary(result)), *subject.notes(result), *parts])
+
+
+def forecast(subject: Subject) -> Html:
+    _require_series(subject)
+    result = extrapolate(subject.traces, machine=subject.machine, weak=subject.weak)
+    return joined(
+        [
+            tag("p", forecast_summary(result)),
+            *subject.notes(result),
+            table(*forecast_table(result)),
+            picture(forecast_figure(result), "Run time and efficiency at larger rank counts"),
+            folded("The laws that were fitted", table(*laws_table(result))),
+        ]
+    )
+
+
+def _require_series(subject: Subject) -> None:
+    if len(subject.traces) < 2:
+        raise InputError("it needs several runs of the program; give the report all their traces")
