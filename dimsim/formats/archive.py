@@ -78,12 +78,13 @@ def _opened(path: Path) -> Iterator[BinaryIO]:
     from isal import igzip, isal_zlib
 
     malformed = (ValueError, TypeError, KeyError, AttributeError, RecursionError)
+    damaged = (*malformed, OSError, EOFError, zlib.error, isal_zlib.error)
     with open_binary(path) as file:
         zipped = not file.read(len(MAGIC)).startswith(MAGIC)
         file.seek(0)
         try:
             yield cast(BinaryIO, igzip.open(file)) if zipped else file
-        except (*malformed, OSError, EOFError, zlib.error, isal_zlib.error) as error:
+        except damaged as error:
             raise InputError(f"the archive is damaged ({error})", path) from None
 
 

@@ -1,10 +1,12 @@
 """One picture of a fit: scaling, importance, partial dependence and principal components."""
 
+import re
 from itertools import cycle
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from dimsim.compute.forest.explanation import Explanation
 from dimsim.compute.forest.fitting import ForestFit
@@ -13,6 +15,9 @@ from dimsim.compute.forest.runs import Runs
 from dimsim.errors import InputError
 from dimsim.report.figures import COLOURS, literal, new_figure
 
+_NCU_BOILERPLATE = re.compile(
+    r"sass_|_pred_on|_per_warp_active|_of_peak_sustained_\w+|pipe_lsu_mem_|\.sum$|\.avg"
+)
 _BARS = 12
 _NAME_LENGTH = 44
 _BEYOND = 3  # how far past the largest run the curve goes
@@ -38,8 +43,8 @@ def fit_figure(fit: ForestFit) -> Figure:
 
 
 def _short(name: str) -> str:
-    half = _NAME_LENGTH // 2
-    return literal(name if len(name) <= _NAME_LENGTH else f"{name[: half - 1]}…{name[-half:]}")
+    name = _NCU_BOILERPLATE.sub("", name) if "__" in name else name
+    return literal(name if len(name) <= _NAME_LENGTH else f"…{name[1 - _NAME_LENGTH :]}")
 
 
 def _draw_scaling(axes: Any, model: ScalingModel, runs: Runs) -> None:
@@ -63,6 +68,10 @@ def _draw_scaling(axes: Any, model: ScalingModel, runs: Runs) -> None:
         axes.fill_between(grid, low, high, color=colour, alpha=0.2, linewidth=0)
         axes.plot(sizes, own.time_s, ".", color=colour, markersize=5)
     axes.set(xscale="linear" if shift else "log", yscale="log")
+    if not shift and np.ptp(np.log10(axes.get_xlim())) < 2.5:
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        axes.xaxis.set_major_formatter("{x:g}")
+        axes.xaxis.set_minor_formatter(NullFormatter())
     axes.set(xlabel=literal(along), ylabel="time (s)", title="Runs, model and 90 % interval")
     if len(names) > 1 or len(runs.parameters) > 1:
         axes.legend(fontsize=8, frameon=False)
@@ -84,7 +93,7 @@ def _draw_dependence(axes: Any, explanation: Explanation) -> None:
         axes.plot(place, effect.time_s, marker=".", label=_short(effect.name))
     axes.set(xlabel="the input's value, from its smallest to its largest (%)", ylabel="time (s)")
     axes.set_title("Partial dependence")
-    axes.legend(fontsize=8, frameon=False)
+    axes.legend(fontsize=7, frameon=False, loc="upper right", bbox_to_anchor=(-0.17, 1))
 
 
 def _draw_components(axes: Any, explanation: Explanation) -> None:

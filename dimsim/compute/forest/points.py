@@ -53,7 +53,7 @@ def _expanded(item: str) -> list[Value]:
             f"{item!r}: a range is LOW..HIGH:COUNT, rising, with 2 to {MAX_POINTS:,} points"
         )
     values = (np.geomspace if low else np.linspace)(low, high, int(count))
-    if low.is_integer() and high.is_integer() and high - low > 1:
+    if low % 1 == high % 1 == 0 and high - low > 1:
         values = np.unique(values.round())
     return [_plain(float(f"{value:.12g}")) for value in values]
 

@@ -55,8 +55,8 @@ def fit_few_terms(x: Array, y: Array, weights: Array) -> Terms:
 def fewest_terms(x: Array, y: Array, weights: Array, powers: Array, logs: Array) -> Terms:
     """The first term is the constant. Another joins only if it halves the squared error."""
     design, _ = _design(x, y, weights, powers, logs)
-    chosen, misfit = [0], nnls(design[:, :1], weights)[1]
-    while len(chosen) <= x.shape[1] + 1 and len(chosen) + 1 < len(y):
+    chosen, misfit = [0], np.inf
+    while len(chosen) < max(2, min(x.shape[1] + 2, len(y) // 2)):
         trial, trial_misfit = _with_best_term(design, weights, chosen)
         for _ in chosen[1:] * 2:  # an earlier choice may no longer be the best
             trial, trial_misfit = _with_best_term(design, weights, [0, *trial[2:]])

@@ -24,6 +24,7 @@ _FORMULAS = {
 }
 _NEAR_END = ", near end"
 _FAR_END_WEIGHT = 0.02
+_LAST_REGIME_RUNS = 5
 _INNER_FOLDS = 5
 _SHARES_HELD_OUT = (0.07, 0.14, 0.21)
 _TREES = 30
@@ -75,12 +76,18 @@ def _candidates(points: _Points, zone: str) -> dict[str, Curve]:
     if zone != "inside":
         log_x = np.log(x)
         place = ((log_x - log_x.min(axis=0)) / np.maximum(np.ptp(log_x, axis=0), 1e-9)).mean(axis=1)
-        weightings[_NEAR_END] = _FAR_END_WEIGHT ** (1 - place if zone == "above" else place)
+        remoteness = 1 - place if zone == "above" else place
+        weightings[_NEAR_END] = _FAR_END_WEIGHT**remoteness
     trends: dict[str, Curve] = {
         name + suffix: fit(x, time, weights)
         for suffix, weights in weightings.items()
         for name, fit in _FORMULAS.items()
     }
+    if zone != "inside":  # after a step, such as leaving a cache, earlier runs only mislead
+        nearest = remoteness.argsort(kind="stable")[: max(_LAST_REGIME_RUNS, len(time) // 3)]
+        trends["last regime"] = regression.fit_few_terms(
+            x[nearest], time[nearest], np.ones(len(nearest))
+        )
     trends["MARS"] = fit_mars(x, time)
     found: dict[str, Curve] = {name: regression.corrected(c, x, time) for name, c in trends.items()}
     found["median of formulas"] = Median(tuple(found.values()))

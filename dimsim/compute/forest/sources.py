@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -82,7 +83,9 @@ def read_runs(
             )
         records = _profile_records(profiles)
     if not records:
-        raise InputError("there are no runs" + (" that --where keeps" if where else ""), *paths[:1])
+        raise InputError(
+            "there are no runs" + (" that --where keeps" if where else ""), next(iter(paths), None)
+        )
     wanted = parameters if isinstance(parameters, Mapping) else dict.fromkeys(parameters)
     return _assembled(records, wanted, _machine_key(tables, machine))
 
@@ -113,11 +116,22 @@ def _numeric_columns(table: CsvTable) -> list[int]:
     return found
 
 
+def _key(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold()
+
+
+def _labels(records: list[_Record], column: str) -> tuple[str, ...]:
+    """Each run's text in a column, in the first spelling that it has there."""
+    first: dict[str, str] = {}
+    texts = (record.texts.get(folded(column), "") for record in records)
+    return tuple(first.setdefault(_key(text), text) for text in texts)
+
+
 def _matches(table: CsvTable, row: Row, name: str, value: str) -> bool:
     column = table.column(name)
     if is_number(row.cells[column]) and re.fullmatch(r"[+-]?\d+\.?\d*(e[+-]?\d+)?", value):
         return table.number(row, column) == float(value)
-    return row.cells[column].casefold() == value.casefold()
+    return _key(row.cells[column]) == _key(value)
 
 
 def _table_records(
@@ -140,7 +154,7 @@ def _table_records(
             texts = dict(zip(keys, row.cells, strict=True))
             records.append(_Record(table.path, row.line, values, texts, time_s))
     for name in _PROGRAM_NAMES:
-        programs = dict.fromkeys(record.texts.get(name, "") for record in records)
+        programs = dict.fromkeys(_labels(records, name))
         if len(programs) > 1:
             hint = suggestion("", programs)
             cause = f"the rows are of several {name}s; with --where {name}=NAME, {hint}"
@@ -187,7 +201,7 @@ def _assembled(
     columns = {name: np.array([row.get(name, math.nan) for row in rows], float) for name in names}
     warnings = [warning for r in records if r.reading for warning in r.reading.warnings]
     parameters = _parameters(records, columns, wanted or _guessed(records, columns, warnings))
-    machines = tuple(r.texts.get(folded(machine_key), "") for r in records) if machine_key else ()
+    machines = _labels(records, machine_key) if machine_key else ()
     for record, name in zip(records, machines, strict=False):
         if not name:
             raise InputError(f"this run has no {machine_key}", record.path, record.line)

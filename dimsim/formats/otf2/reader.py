@@ -171,7 +171,8 @@ def _locations(definitions: Definitions, places: list[_Place]) -> tuple[Location
         for place in kept
     ]
     ranks = [place.rank for place in kept]
-    return Locations(rank=ranks, thread=threads, kind=kinds, node=node), tuple(nodes)
+    rank, thread, kind, on = np.array([ranks, threads, kinds, node])
+    return Locations(rank=rank, thread=thread, kind=kind, node=on), tuple(nodes)
 
 
 def _compacted(numbers: Column, values: list) -> tuple[Column, tuple]:

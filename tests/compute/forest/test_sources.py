@@ -51,7 +51,8 @@ Metric,HWThread 0,HWThread 1,,
 Runtime (RDTSC) [s],0.1,0.1,,
 """
 NCU = """==PROF== Connected to process 1 (a)
-"ID","Kernel Name","Context","gpu__time_duration.sum","dram__bytes_read.sum","launch__grid_size","launch__block_size"
+"ID","Kernel Name","Context","gpu__time_duration.sum","dram__bytes_read.sum",\
+"launch__grid_size","launch__block_size"
 "","","","us","byte","",""
 "0","a(int)","1","10","100","1","32"
 "1","b(int)","1","99","999","9","32"
@@ -125,6 +126,11 @@ def test_a_trace_and_its_region(tmp_path):
     assert (whole.time_s[0], whole.counters["PAPI_TOT_INS"][0]) == (1e-6, 513)
     assert (region.time_s[0], region.counters["PAPI_TOT_INS"][0]) == (8e-7, 510)
     assert region.counters["messages"][0] == 1
+
+
+def test_one_name_in_two_spellings(write):
+    runs = read_runs([write("a.csv", "kernel,gpu,size,time\n\u00e9,A,1,1\ne\u0301,a,2,2\n")])
+    assert runs.machines == ("A", "A")
 
 
 def test_a_spreadsheets_table(write):
