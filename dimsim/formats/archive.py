@@ -78,7 +78,8 @@ def _opened(path: Path) -> Iterator[BinaryIO]:
     from isal import igzip, isal_zlib
 
     malformed = (ValueError, TypeError, KeyError, AttributeError, RecursionError)
-    damaged = (*malformed, OSError, EOFError, zlib.error, isal_zlib.error)
+    undecodable: tuple[Any, ...] = (OSError, EOFError, zlib.error, isal_zlib.error)
+    damaged: tuple[type[Exception], ...] = (*malformed, *undecodable)
     with open_binary(path) as file:
         zipped = not file.read(len(MAGIC)).startswith(MAGIC)
         file.seek(0)
