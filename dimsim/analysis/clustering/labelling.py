@@ -23,6 +23,7 @@ _FREQUENT_SHARE = 0.02
 _MEASURABLE_NS = 20_000
 _FEWEST_BURSTS = 3
 _LONE_BURST_SHARE = 0.01
+_LONE_SITE_SHARE = 0.002  # a call site of its own vouches for a lone burst
 _MOST_GROUPS = 2000  # pairs of groups are compared
 _POORLY_CLUSTERED = 0.8
 
@@ -124,10 +125,11 @@ def _without_lone_bursts(features: Features, group: Column) -> Column:
     for number in np.flatnonzero(~kept):
         rows = members[number]
         time = features.duration[rows].sum()
-        outlier = 10 * time < place_total[np.unique(features.place[rows])].sum()
-        kept[number] = time >= _LONE_BURST_SHARE * place_total.sum() and not (
-            outlier and features.has_sites
-        )
+        if features.has_sites:
+            outlier = 10 * time < place_total[np.unique(features.place[rows])].sum()
+            kept[number] = not outlier and time >= _LONE_SITE_SHARE * place_total.sum()
+        else:
+            kept[number] = time >= _LONE_BURST_SHARE * place_total.sum()
     return _renumbered(group, kept, STRAY)
 
 

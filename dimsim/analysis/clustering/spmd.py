@@ -18,7 +18,7 @@ def aligned_columns(trace: Trace, chosen: Column, group: Column, place: Column) 
     if not len(rows):
         return columns
     rank = trace.bursts.location[rows].astype(np.int64)
-    stretch = _anchors_before(trace, rank, trace.bursts.begin[rows])
+    stretch = anchors_before(trace, rank, trace.bursts.begin[rows])
     stretches = int(stretch.max()) + 1
     key = rank * stretches + stretch
     begin = np.flatnonzero(np.diff(key, prepend=-1))
@@ -42,7 +42,7 @@ def partner_steps(one: Column, other: Column) -> tuple[Column, Column]:
     """The positions in two sequences of symbols that face each other when they are aligned."""
     symbols = np.concatenate([one, other]).astype(np.int32)
     start, middle, end = np.array([[0], [len(one)], [len(symbols)]], np.int64)
-    partner, inserted = align(symbols, np.zeros_like(symbols), start, middle, middle, end)
+    partner, inserted = align(symbols, symbols, start, middle, middle, end)
     facing = np.flatnonzero(inserted[: len(one)] == 0)
     return facing, partner[facing] - len(one)
 
@@ -53,7 +53,7 @@ def _typical_rank(rank: Column) -> int:
     return int(busy[np.argsort(lengths[busy], kind="stable")[len(busy) // 2]])
 
 
-def _anchors_before(trace: Trace, rank: Column, time: Column) -> Column:
+def anchors_before(trace: Trace, rank: Column, time: Column) -> Column:
     """How many collectives of all ranks each moment follows."""
     rows = trace.collectives
     call = rows.call[rows.instance >= 0]

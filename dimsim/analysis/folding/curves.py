@@ -29,14 +29,14 @@ def without_outliers(progress: Progress) -> Progress:
     from scipy.ndimage import median_filter
 
     order = np.argsort(progress.position)
-    position, done = progress.position[order], progress.done[order]
-    if len(done) >= 3 * FEWEST_SAMPLES and not progress.pieced:
+    done = progress.done[order]
+    if len(done) >= 3 * FEWEST_SAMPLES and not (progress.pieced or progress.rare):
         window = min(len(done) // 30 * 2 + 5, 51)
         distance = np.abs(done - median_filter(done, window, mode="nearest"))
         limit = _OUTLIER_DEVIATIONS * MAD_TO_DEVIATION * np.median(distance)
-        kept = distance <= max(limit, _NEVER_AN_OUTLIER)
-        position, done = position[kept], done[kept]
-    return replace(progress, position=position, done=done)
+        order = order[distance <= max(limit, _NEVER_AN_OUTLIER)]
+    columns = {name: getattr(progress, name)[order] for name in ("position", "done", "instance")}
+    return replace(progress, **columns)
 
 
 @dataclass(frozen=True)
@@ -118,3 +118,19 @@ def monotone_fit(progress: Progress, boundaries: Column, blur: float) -> Column:
     )
     rise = np.cumsum(np.append(0, slopes * widths))
     return rise / rise[-1]
+
+
+def rate_error(progress: Progress, begin: float, end: float) -> float | None:
+    """Per second: the standard error of a line through the samples between two positions.
+
+    The samples of one instance may err together; the larger of the two estimates counts.
+    """
+    inside = (progress.position >= begin) & (progress.position < end)
+    x, y = progress.position[inside], progress.done[inside]
+    if len(x) < 4 or x.min() == x.max():
+        return None
+    x, y = x - x.mean(), y - y.mean()
+    misses = y - x * (x @ y) / (x @ x)
+    apart = misses @ misses / (len(x) - 2) / (x @ x)
+    together = np.sum(np.bincount(progress.instance[inside], x * misses) ** 2) / (x @ x) ** 2
+    return float(np.sqrt(max(apart, together)) * progress.total / progress.duration_s)

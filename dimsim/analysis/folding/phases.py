@@ -6,7 +6,12 @@ from itertools import pairwise
 
 import numpy as np
 
-from dimsim.analysis.folding.curves import FEWEST_SAMPLES, monotone_fit, without_outliers
+from dimsim.analysis.folding.curves import (
+    FEWEST_SAMPLES,
+    monotone_fit,
+    rate_error,
+    without_outliers,
+)
 from dimsim.analysis.folding.instances import Placed, choose_instances, place_samples, typical
 from dimsim.analysis.folding.progress import Progress, counter_progress, share_of_edges_read
 from dimsim.analysis.folding.result import FoldedCounter, FoldedPhase, Folding
@@ -59,7 +64,9 @@ def fold(
     boundaries, blur = find_boundaries(progress.values(), np.array(code_changes))
     counters = {name: _fitted(curve, boundaries, blur) for name, curve in progress.items()}
     duration_s = float(instances.duration.mean()) / 1e9
-    phases = tuple(_phases(boundaries, duration_s, counters, routines, lines))
+    phases = tuple(
+        _phases(boundaries, duration_s, counters, progress.get(INSTRUCTIONS), routines, lines)
+    )
     return Folding(
         subject=subject,
         instances=len(instances),
@@ -98,6 +105,7 @@ def _phases(
     boundaries: Column,
     duration_s: float,
     counters: Mapping[str, FoldedCounter],
+    work: Progress | None,
     routines: Votes,
     lines: Votes,
 ) -> Iterator[FoldedPhase]:
@@ -107,6 +115,7 @@ def _phases(
             for name, c in counters.items()
         }
         instructions, cycles = rates.get(INSTRUCTIONS), rates.get(CYCLES)
+        error = work and rate_error(work, begin, end)
         routine, line = routines.winner(begin, end), lines.winner(begin, end)
         yield FoldedPhase(
             begin=begin,
@@ -114,7 +123,7 @@ def _phases(
             duration_s=(end - begin) * duration_s,
             rates=rates,
             mips=None if instructions is None else instructions / 1e6,
-            mips_error=_mips_error(counters.get(INSTRUCTIONS), begin, end),
+            mips_error=None if error is None else error / 1e6,
             ipc=instructions / cycles if instructions is not None and cycles else None,
             misses_per_kiloinstruction={
                 name: 1000 * rate / instructions
@@ -126,20 +135,6 @@ def _phases(
             line=line.name if line else None,
             line_share=line.share if line else None,
         )
-
-
-def _mips_error(counter: FoldedCounter | None, begin: float, end: float) -> float | None:
-    """The standard error of a line through the phase's own samples."""
-    if counter is None:
-        return None
-    inside = (counter.position >= begin) & (counter.position < end)
-    x, y = counter.position[inside], counter.done[inside]
-    if len(x) < 4 or x.min() == x.max():
-        return None
-    x, y = x - x.mean(), y - y.mean()
-    misses = y - x * (x @ y) / (x @ x)
-    slope_error = np.sqrt(misses @ misses / (len(x) - 2) / (x @ x))
-    return float(slope_error * counter.total / counter.duration_s / 1e6)
 
 
 def _sampling_doubts(every: Intervals, instances: Intervals, placed: Placed) -> Iterator[str]:

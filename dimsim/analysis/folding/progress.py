@@ -14,17 +14,23 @@ from dimsim.trace.tables import Intervals
 _FEWEST_WHOLE = 3
 _FAIR_SHARE_WHOLE = 0.25  # of the readings
 _SLOTS = 200
+_RARE = 10  # events in an instance
 
 
 @dataclass(frozen=True)
 class Progress:
     position: Column
     done: Column
+    instance: Column
     instances: int
     samples: int
     total: float  # the mean count of an instance
     duration_s: float  # the mean of these instances
     pieced: bool  # put together from parts of instances; the points are then means
+
+    @property
+    def rare(self) -> bool:
+        return self.total < _RARE
 
 
 @dataclass(frozen=True)
@@ -67,23 +73,38 @@ def counter_progress(trace: Trace, instances: Intervals, placed: Placed) -> dict
         ):
             progress = _pieced(trace, instances, placed, end, deltas)
         if progress is None and whole.any():
-            running = np.cumsum(np.maximum(deltas, 0))
-            start = begin.of_running(running)
-            total = end.of_running(running) - start
-            used = whole[placed.instance] & (total[placed.instance] > 0)
-            own = placed.instance[used]
-            progress = Progress(
-                position=placed.position[used],
-                done=(running[placed.row[used]] - start[own]) / total[own],
-                instances=int(np.count_nonzero(whole)),
-                samples=int(np.count_nonzero(whole[placed.instance])),
-                total=float(total[whole].mean()),
-                duration_s=float(instances.duration[whole].mean()) / 1e9,
-                pieced=False,
-            )
+            progress = _of_whole(instances, placed, (begin, end), whole, deltas)
         if progress is not None:
             found[name] = progress
     return found
+
+
+def _of_whole(
+    instances: Intervals,
+    placed: Placed,
+    edges: tuple[_Edges, _Edges],
+    whole: Column,
+    deltas: Column,
+) -> Progress:
+    running = np.cumsum(np.maximum(deltas, 0))
+    start = edges[0].of_running(running)
+    total = edges[1].of_running(running) - start
+    mean = float(total[whole].mean())
+    used = whole[placed.instance]
+    own, position = placed.instance[used], placed.position[used]
+    # Most instances see none of a rare event, so its lead is scaled by the mean count instead.
+    scale = total[own] if mean >= _RARE else np.full(len(own), mean)
+    lead = running[placed.row[used]] - start[own] - position * total[own]
+    return Progress(
+        position=position,
+        done=position + lead / np.where(scale > 0, scale, 1),
+        instance=own,
+        instances=int(np.count_nonzero(whole)),
+        samples=len(own),
+        total=mean,
+        duration_s=float(instances.duration[whole].mean()) / 1e9,
+        pieced=False,
+    )
 
 
 def _pieced(
@@ -112,6 +133,7 @@ def _pieced(
     return Progress(
         position=np.arange(1, _SLOTS) / _SLOTS,
         done=running[:-1] / (running[-1] or 1),
+        instance=np.arange(_SLOTS - 1) * 10 // _SLOTS,  # neighbouring means err together
         instances=len(np.unique(instance)),
         samples=len(row),
         total=float(running[-1]),

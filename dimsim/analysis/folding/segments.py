@@ -106,7 +106,7 @@ def find_boundaries(curves: Iterable[Progress], code_changes: Column) -> tuple[C
 
     A phase ends where a rate changes, and where the code changes though no rate does.
     """
-    counters = [Points.of(c) for c in curves if len(c.done) >= FEWEST_SAMPLES and c.total > 0]
+    counters = [Points.of(c) for c in curves if len(c.done) >= FEWEST_SAMPLES and not c.rare]
     breaks, blur = np.empty(0), 0.0
     if counters:
         fits = [(_CANDIDATES[_Search.of(counters, blur).best()], blur) for blur in _BLURS]

@@ -1,5 +1,6 @@
 """Which routine or line is active along the folded instance."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
@@ -8,7 +9,7 @@ import numpy as np
 
 from dimsim.analysis.folding.instances import Placed
 from dimsim.analysis.folding.result import Span
-from dimsim.trace import Frame, Trace
+from dimsim.trace import Frame, Site, Trace
 from dimsim.trace.table import Column
 
 _SLOTS = 400
@@ -16,6 +17,7 @@ _MOST_NAMES = 40
 _COST_OF_CHANGE = 0.008  # as a share of the samples that disagree with their span
 _LEAST_COST_OF_CHANGE = 1.9
 _SIGMAS = 4.5
+_INSTALLED = re.compile(r"/(lib(64)?/python[\d.]*|(site|dist)-packages)/")
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,7 @@ class Votes:
         rows = rows[np.argsort(placed.position[rows])]
         used, index = np.unique(site[rows], return_inverse=True)
         names: dict[str, int] = {}
-        name = [names.setdefault(naming(trace.sites[s][0]), len(names)) for s in used]
+        name = [names.setdefault(naming(_own_frame(trace.sites[s])), len(names)) for s in used]
         return cls(placed.position[rows], np.array(name, np.int64)[index], tuple(names))
 
     def counts(self, begin: float, end: float) -> Column:
@@ -78,6 +80,13 @@ class Votes:
                 boundaries.append(float(occupied[index - 1] + 1 + occupied[index]) / 2 / _SLOTS)
                 current = origins[index][current]
         return [0.0, *reversed(boundaries)]
+
+
+def _own_frame(stack: Site) -> Frame:
+    """The program's innermost frame: time in a library counts for the line that called it."""
+    python = [frame for frame in stack if frame.file.endswith(".py")]
+    own = [frame for frame in python if not _INSTALLED.search(frame.file)]
+    return (own or python or [frame for frame in stack if frame.line] or stack)[0]
 
 
 def _difference(one: Column, other: Column) -> float:

@@ -17,6 +17,7 @@ from dimsim.trace.table import Column
 _SAME_FUNCTIONS = 0.8  # what it counts that only line numbers differ, as between versions
 _POSITION_WIDTH = 0.4  # in logarithms
 _SHIFTS_TRIED = 6  # between each pair of this many leading clusters
+_LEAST_TIME = 0.01
 _REGULAR = 0.9  # the SPMD score from which a run has an order of phases
 
 
@@ -95,7 +96,7 @@ def size(earlier: Clustering, later: Clustering) -> Column:
     return np.minimum.outer(ours, theirs) / np.maximum.outer(ours, theirs)
 
 
-def order(earlier: Clustering, later: Clustering, certain: Column) -> Column:
+def order(earlier: Clustering, later: Clustering, certain: Column, allowed: Column) -> Column:
     """How often they take the same place in the sequence, between the pairs that are certain."""
     from scipy.sparse import csr_array
 
@@ -104,8 +105,13 @@ def order(earlier: Clustering, later: Clustering, certain: Column) -> Column:
     if None in scores or max(filter(None, scores)) < _REGULAR or not certain.any():
         return unknown
     make_up = []  # per run: steps x clusters, the share of ranks in each
-    for run in (earlier, later):
-        owner, column, present = occupancy(run.columns, run.labels - 1)
+    for run, axis in ((earlier, 1), (later, 0)):
+        # Small clusters come and go between runs, and would only put the sequences out of step.
+        telling = allowed.any(axis=axis) & (certain.any(axis=axis) | (_time(run) >= _LEAST_TIME))
+        chosen = np.isin(run.labels, np.flatnonzero(telling) + 1)
+        owner, column, present = occupancy(run.columns, np.where(chosen, run.labels - 1, -1))
+        if not len(owner):
+            return unknown
         step = np.unique(column, return_inverse=True)[1]
         shape = (step.max() + 1, len(run.clusters))
         make_up.append(csr_array((present / run.trace.ranks, (step, owner)), shape=shape))

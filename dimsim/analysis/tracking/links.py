@@ -41,7 +41,7 @@ def links_between(run: int, earlier: Clustering, later: Clustering) -> list[Link
     near = allowed & (position >= np.where(same_code, _SOME, _STRONG))
     forward, backward = _choices(score, only_choice | near)
 
-    order = evidence.order(earlier, later, forward & backward)
+    order = evidence.order(earlier, later, forward & backward, allowed)
     in_step = allowed & (order >= np.where(same_code, _SOME, _STRONG))
     plausible = only_choice | in_step | (near & (same_code | ~(order < _SOME)))
     forward, backward = _choices(score + np.nan_to_num(order), plausible)

@@ -46,7 +46,7 @@ def command(
       dimsim simulate run -m ideal --set regions.cluster:1.balance=true
     """
     from dimsim.analysis.clustering import cluster
-    from dimsim.machine.units import SECONDS
+    from dimsim.files.quantities import SECONDS
     from dimsim.report import clusters
 
     least_s = 0.0 if min_duration is None else SECONDS.parse(min_duration)

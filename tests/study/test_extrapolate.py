@@ -1,0 +1,100 @@
+import numpy as np
+import pytest
+
+from dimsim.errors import InputError
+from dimsim.formats.saving import save
+from dimsim.study.extrapolate import extrapolate
+from dimsim.study.extrapolate.forecast import forecast_runs
+from dimsim.study.extrapolate.laws import LAWS, fit_law
+from tests.analysis.planted import Phase, planted
+from tests.shared import TRACES, needs_shared
+from tests.study.scaling_series import FACTORS, series, trials
+
+COUNTS = np.array([2.0, 4, 8, 16, 32])
+
+
+def run(ranks, weak=False):
+    """Parallel work, and 2 % as much that only rank 0 does."""
+    own = np.where(np.arange(ranks) == 0, 2e7, 1)[:, None]
+    return planted([Phase(1e9 / (1 if weak else ranks) + own)], ranks, 3, jitter=0)[0]
+
+
+@pytest.mark.parametrize("law", LAWS)
+def test_each_law_is_recovered(law):
+    shape = LAWS[law][1]
+    fit = fit_law(COUNTS, 1.02 + 0.01 * shape(COUNTS))
+    assert fit.law == law
+    assert fit.cost(np.array([512.0])) == pytest.approx(1.02 + 0.01 * shape(np.array([512.0])))
+
+
+def test_a_superlinear_gain_levels_off():
+    costs = dict.fromkeys(FACTORS, lambda ranks: 1.0)
+    costs["computation_scaling"] = lambda ranks: 1.05 - 0.05 * np.log2(ranks)
+    _, (forecast,) = forecast_runs(series(COUNTS, costs), [4096], weak=False)
+    assert 1.1 < forecast.factors["computation_scaling"].value < 1.5
+    assert forecast.factors["load_balance"].high <= 1
+
+
+def test_the_limit_to_come_need_not_be_the_weakest_factor_now():
+    costs = dict.fromkeys(FACTORS, lambda ranks: 1.0)
+    costs |= {"load_balance": lambda ranks: 1.25, "transfer": lambda ranks: 1 + 0.003 * ranks}
+    _, forecasts = forecast_runs(series(COUNTS, costs), [48, 1024], weak=False)
+    assert [f.limiting_factor for f in forecasts] == ["load_balance", "transfer"]
+    assert forecasts[1].limiting_probability > 0.9
+
+
+def test_intervals_cover_generated_series():
+    held, _, width = trials(60, [2, 4, 8, 16], [32, 128], noise=0.01)
+    assert (held.mean(axis=0) >= 0.85).all()
+    assert np.median(width[:, 0]) < 1.35
+
+
+def test_amdahls_law_is_forecast_from_traces():
+    result = extrapolate([run(n) for n in (2, 4, 8, 16)], [256])
+    (forecast,), truth = result.forecasts, run(256).runtime_s
+    assert forecast.runtime_s.value == pytest.approx(truth, rel=0.005)
+    assert forecast.runtime_s.low < truth < forecast.runtime_s.high
+    assert (result.limiting_factor, result.laws["load_balance"].law) == ("load_balance", "Amdahl")
+    assert abs(result.holdout_error) < 0.005
+
+
+def test_weak_scaling_keeps_the_run_time():
+    result = extrapolate([run(n, weak=True) for n in (2, 4, 8)], weak=True)
+    assert [f.ranks for f in result.forecasts] == [16, 32, 64, 128]
+    assert result.forecasts[-1].runtime_s.value == pytest.approx(1.53, rel=0.005)
+    assert "too few" in result.warnings[0]
+
+
+def test_runs_without_a_clock_need_a_machine():
+    runs = [run(n).replace(timing="bursts_only") for n in (2, 4, 8)]
+    with pytest.raises(InputError, match="name a machine"):
+        extrapolate(runs)
+    (forecast,) = extrapolate(runs, [64], "ideal").forecasts
+    assert forecast.runtime_s.value == pytest.approx(run(64).runtime_s, rel=0.005)
+
+
+def test_the_command(cli, tmp_path):
+    paths = [tmp_path / f"{n}.dimsim" for n in (2, 4, 8)]
+    for path in paths:
+        save(run(int(path.stem)), path)
+    files = ["--plot", tmp_path / "e.svg", "--csv", tmp_path / "e.csv"]
+    outcome = cli("extrapolate", *paths, "--ranks", "64,1024", *files)
+    assert "At 1,024 ranks the limit will be load balance" in outcome.out
+    assert "over 16 times the largest run" in outcome.err
+    assert (tmp_path / "e.csv").read_text().startswith("ranks,runtime_s,runtime_s_low,")
+    assert "load balance (Amdahl)" in (tmp_path / "e.svg").read_text()
+    assert cli("extrapolate", *paths, "--json").json["confidence"] == 0.9
+    too_few = cli("extrapolate", paths[0], paths[1], paths[1])
+    assert (too_few.code, "too few data" in too_few.err) == (2, True)
+    for wrong in ("1,024", "1", "many", "99999999", ","):
+        assert cli("extrapolate", *paths, "--ranks", wrong).code == 2
+
+
+@needs_shared
+def test_epoch_on_16_ranks_is_forecast_from_1_to_8():
+    paths = [TRACES / "epoch" / f"epoch_{n}proc.prv.gz" for n in (1, 2, 4, 8)]
+    result = extrapolate(paths, [16])
+    time = result.forecasts[0].runtime_s
+    assert time.low < 2.3396 < time.high
+    assert time.value == pytest.approx(2.3396, rel=0.1)
+    assert result.limiting_factor == "computation_scaling"
