@@ -110,6 +110,7 @@ def record(
         code = run(
             launch.with_recorder(recorder.library, settings | own),
             launch.mpi.environment(crowded=launch.crowded),
+            as_rank=launch.placement is not None,
         )
         if not leads:
             return Recording((), code)

@@ -12,17 +12,16 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from statistics import median
 
 import numpy as np
 from common import DIMSIM, Command, print_rows, run_once
+from dimsim_trace.errors import CannotRecordError
+from dimsim_trace.installation import Mpi, find_mpi
 
 from dimsim.formats import load
 from dimsim.machine import Machine
 from dimsim.study.simulate import simulate
 from dimsim.trace.window import select_window
-from dimsim_trace.errors import CannotRecordError
-from dimsim_trace.installation import Mpi, find_mpi
 
 PROGRAMS = Path(__file__).resolve().parents[1] / "programs"
 TARGET_NS = {"C": 100, "Fortran": 100, "mpi4py": 300}
@@ -53,6 +52,7 @@ def looping_programs(folder: Path) -> Iterator[tuple[str, Mpi, Command]]:
 
 
 def call_costs(folder: Path, repeats: int) -> None:
+    """The fastest of each side's runs, which noise disturbs least."""
     rows = []
     for language, mpi, program in looping_programs(folder):
         os.environ.update(mpi.environment())
@@ -66,8 +66,8 @@ def call_costs(folder: Path, repeats: int) -> None:
         per_call = stored / len(load(folder / "run").calls)
         for loop, (plain, recorded) in times.items():
             figures = (
-                median(plain),
-                median(recorded) - median(plain),
+                min(plain),
+                min(recorded) - min(plain),
                 TARGET_NS[language],
                 per_call,
             )

@@ -4,6 +4,7 @@ import fcntl
 import hashlib
 import json
 import os
+import shutil
 import subprocess
 import tempfile
 from collections.abc import Callable
@@ -14,6 +15,7 @@ from typing import NamedTuple
 
 from dimsim_trace.errors import CannotRecordError
 from dimsim_trace.installation import Mpi
+from dimsim_trace.tools import output_of
 from dimsim_trace.wrappers import generate
 
 _PACKAGE = Path(__file__).parent
@@ -92,10 +94,18 @@ def _build_into(folder: Path, mpi: Mpi) -> None:
                 raise
 
 
+def _environment(wrapper: Path) -> dict[str, str]:
+    """A wrapper may name the compiler of the machine that built it, as conda's do."""
+    named = output_of([wrapper, "-show"]).split()[:1]
+    missing = named and shutil.which(named[0]) is None
+    return ({"MPICH_CC": "cc", "OMPI_CC": "cc"} if missing else {}) | dict(os.environ)
+
+
 def _compile(compiler: Path, folder: Path, *arguments: str) -> str:
     done = subprocess.run(
         [compiler.absolute(), *_FLAGS, *arguments],
         cwd=folder,
+        env=_environment(compiler),
         capture_output=True,
         stdin=subprocess.DEVNULL,
         encoding="utf-8",

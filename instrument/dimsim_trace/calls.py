@@ -16,6 +16,7 @@ class Call(NamedTuple):
     success: str = ""  # after the real call, if it took effect
     before: str = ""
     after: str = ""  # after the real call, whatever came of it
+    last: str = ""  # once the call is recorded
     found: str = ""  # for a poll: whether it found anything
     flags: str = "0"
     begin: str = "call_begin()"
@@ -83,20 +84,26 @@ def _probes() -> Iterator[Call]:
 def _completions() -> Iterator[Call]:
     one, many = "requests_remember(s, 1, requests);", "requests_remember(s, count, requests);"
     statuses = many + "status = statuses_for(s, count, status);"
+    lost = "if (error && !took_effect(error)) requests_failed(s, requests);"
     for form, parameters, before, which in (
         ("", "requests", one + _STATUS, "1, NULL"),
         ("all", "count requests", statuses, "count, NULL"),
         ("any", "count requests index", many + _STATUS, "1, index"),
     ):
         done = f"completed(s, {which}, requests, status, error);"
-        yield Call(f"Wait{form}", f"{parameters} status", done, before)
+        yield Call(f"Wait{form}", f"{parameters} status", done, before, lost)
         yield Call(
-            f"Test{form}", f"{parameters} flag status", f"if (*flag) {done}", before, found="*flag"
+            f"Test{form}",
+            f"{parameters} flag status",
+            f"if (*flag) {done}",
+            before,
+            lost,
+            found="*flag",
         )
     some = "count requests done indices status"
     done = "completed(s, *done, indices, requests, status, error);"
-    yield Call("Waitsome", some, done, statuses)
-    yield Call("Testsome", some, done, statuses, found="*done")
+    yield Call("Waitsome", some, done, statuses, lost)
+    yield Call("Testsome", some, done, statuses, lost, found="*done")
     seen = "if (*flag) request_seen_complete(s, request, status);"
     yield Call("Request_get_status", "request flag status", seen, _STATUS, found="*flag")
     yield Call("Parrived", "_ _ flag", found="*flag")
@@ -206,7 +213,7 @@ def _communicators() -> Iterator[Call]:
 def _lifetime() -> Iterator[Call]:
     for name in ("Init", "Init_thread"):
         yield Call(name, success="init_done(s);", begin="init_begin()")
-    yield Call("Finalize", before="s->recording = true; finalize_begin();")
+    yield Call("Finalize", before="s->recording = true; finalize_begin();", last="finalize_done();")
     yield Call("Abort", before="s->recording = true; call_end(s, function, CALLER);")
 
 

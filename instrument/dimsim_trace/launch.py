@@ -25,6 +25,7 @@ from dimsim_trace.programs import LAUNCHER_NAME, find_program
 _FAMILY_NAMES = {"mpich": "MPICH", "openmpi": "Open MPI"}
 _RANK_OPTIONS = ("-n", "-np", "--np", "--n", "--ntasks")
 _HOST_OPTION = re.compile(r"--?(H|f|hosts?|hostfile|machinefile|rankfile)(=.*)?")
+_SHELLS = ("sh", "bash", "dash", "zsh")
 _FORWARDED = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
 _PR_SET_PDEATHSIG = 1
 
@@ -48,7 +49,7 @@ def placement() -> Placement | None:
     if "PMI_RANK" in found and "MPI_LOCALNRANKS" in found:
         rank, ranks, here = (int(found[n]) for n in ("PMI_RANK", "PMI_SIZE", "MPI_LOCALNRANKS"))
         return Placement(rank, ranks, here > usable_cores(os.getppid()), "mpich")
-    # A batch script has a task number too, and an interactive shell a step far beyond any real.
+    # A batch script has no step, and a step with a terminal is the user's shell.
     if "SLURM_STEP_NUM_TASKS" in found and "SLURM_PTY_PORT" not in found:
         rank, ranks = int(found["SLURM_PROCID"]), int(found["SLURM_STEP_NUM_TASKS"])
         here = -(-ranks // int(found.get("SLURM_STEP_NUM_NODES", 1)))
@@ -164,14 +165,16 @@ def _program_position(words: list[str], named_mpi: str | None) -> int:
     runnable = [index for index, word in enumerate(words) if shutil.which(word)]
     if not runnable:
         raise CannotRecordError(f"found no program to record in `{' '.join(words)}`")
-    if named_mpi is None:
-        last = runnable[0] + find_program(words[runnable[0] :]).position
-        # An option's value can be a program's name by chance, as in `--bind-to socket`.
-        runnable = [i for i in runnable if i == last or not words[i - 1].startswith("-") or not i]
+    found = None if named_mpi else runnable[0] + find_program(words[runnable[0] :]).position
+    for index in runnable:
+        # An option's value can be a program's name by chance, as in `--output log`.
+        may_be_value = index > 0 and words[index - 1].startswith("-")
+        if not may_be_value or index == found or Path(words[index]).name in _SHELLS:
+            return index
     return runnable[0]
 
 
-def run(command: list[str], environment: Mapping[str, str]) -> int:
+def run(command: list[str], environment: Mapping[str, str], *, as_rank: bool) -> int:
     """Runs it to its end, passing signals on. The exit code is 128 + N after signal N."""
     libc = ctypes.CDLL(None)
     child = subprocess.Popen(
@@ -182,11 +185,14 @@ def run(command: list[str], environment: Mapping[str, str]) -> int:
     )
 
     def forward(number: int, frame: object) -> None:
-        if number != signal.SIGINT or not _in_foreground():
+        # A launcher signals a rank's whole process group, as a terminal does on Ctrl-C.
+        has_it = as_rank or (number == signal.SIGINT and _in_foreground())
+        if number == signal.SIGTERM or not has_it:
             child.send_signal(number)
 
     may_handle = threading.current_thread() is threading.main_thread()
-    earlier = {n: signal.signal(n, forward) for n in _FORWARDED if may_handle}
+    heeded = [n for n in _FORWARDED if may_handle and signal.getsignal(n) != signal.SIG_IGN]
+    earlier = {number: signal.signal(number, forward) for number in heeded}
     try:
         code = child.wait()
     finally:
@@ -196,7 +202,6 @@ def run(command: list[str], environment: Mapping[str, str]) -> int:
 
 
 def _in_foreground() -> bool:
-    """Then the terminal sends Ctrl-C to the child too, and a second one means `abort at once`."""
     with suppress(OSError), Path("/dev/tty").open("rb") as terminal:
         return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
     return False

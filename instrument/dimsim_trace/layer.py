@@ -6,6 +6,7 @@ from __future__ import annotations
 import atexit
 import ctypes
 import gc
+import os
 import sys
 from importlib.machinery import ModuleSpec
 from importlib.util import find_spec
@@ -40,6 +41,13 @@ def _wrapped(activity: str, function: object) -> object:
     return _recorder.dimsim_python_wrap(activity.encode(), ctypes.py_object(function))
 
 
+def _spare_children() -> None:
+    """What a rank starts is not a rank. The C recorder cannot reach Python's copy of this."""
+    os.environ["LD_PRELOAD"] = os.environ.get("DIMSIM_TRACE_USER_PRELOAD", "")
+    if not os.environ["LD_PRELOAD"]:
+        del os.environ["LD_PRELOAD"]
+
+
 class _PicklingFinder:
     """mpi4py keeps the pickle functions that it finds on import; it is shown timed ones."""
 
@@ -48,6 +56,7 @@ class _PicklingFinder:
         if name != "mpi4py.MPI":
             return None
         sys.meta_path.remove(cls)
+        _spare_children()
         spec = find_spec(name)
         if spec is None or spec.loader is None:
             return spec

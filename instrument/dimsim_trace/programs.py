@@ -54,8 +54,8 @@ def _why_not_runnable(word: str) -> str:
 
 def _with_assignments(words: Sequence[str]) -> dict[str, str]:
     """The environment after `env NAME=VALUE`, which may choose the library."""
-    assignments = (word.split("=", 1) for word in words if re.match(r"[A-Za-z_]\w*=", word))
-    return dict(os.environ) | {name: value for name, value in assignments}  # noqa: C416
+    assignments = (re.fullmatch(r"([A-Za-z_]\w*)=(.*)", word) for word in words)
+    return dict(os.environ) | {found[1]: found[2] for found in assignments if found}
 
 
 def _library_of(word: str, environment: dict[str, str], nested: bool = False) -> Path | None:
@@ -79,10 +79,15 @@ def _library_of(word: str, environment: dict[str, str], nested: bool = False) ->
 def _library_of_script(text: str, environment: dict[str, str]) -> Path | None:
     """That of its interpreter, or of the first MPI program that it names outright."""
     first, _, rest = text.partition("\n")
-    words = re.findall(r"[\w./+-]+", first + "\n" + re.sub(r"(?m)#.*", "", rest))
-    for index, word in enumerate(dict.fromkeys(words)):
-        assigned = re.findall(r"\bMPI4PY_\w+=[\w./+-]+", text) if index else []
-        if library := _library_of(word, environment | dict(a.split("=") for a in assigned), True):
+    for word in first.removeprefix("#!").split():
+        if _PYTHON_NAME.fullmatch(Path(word).name):
+            return _library_of(word, environment, nested=True)
+    rest = re.sub(r"(?m)#.*", "", rest)
+    environment = environment | dict(re.findall(r"\b(MPI4PY_\w+)=([\w./+-]+)", rest))
+    # A Python that a script names may only be preparing the input, so it comes last.
+    words = dict.fromkeys(re.findall(r"[\w./+-]+", rest))
+    for word in sorted(words, key=lambda word: "python" in word):
+        if library := _library_of(word, environment, nested=True):
             return library
     return None
 

@@ -22,6 +22,7 @@ EXPORT int MPI_{name}({declarations}) {{
     if (!error || took_effect(error)) {{ {call.success} }}
     {call.after}
     {end};
+    {call.last}
     return error;
 }}
 EXPORT int PMPI_{name}({declarations}) __attribute__((alias("MPI_{name}")));

@@ -9,15 +9,15 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
+import dimsim_trace
 import numpy as np
 import pytest
+from dimsim_trace.errors import CannotRecordError
+from dimsim_trace.installation import find_mpi
 
-import dimsim_trace
 from dimsim.formats import load
 from dimsim.formats.recording.clocks import message_calls
 from dimsim.trace import Operation
-from dimsim_trace.errors import CannotRecordError
-from dimsim_trace.installation import find_mpi
 
 PROGRAMS = Path(__file__).with_name("programs")
 HALO = Path(__file__).parents[2] / "experiments" / "programs" / "halo.py"

@@ -5,9 +5,9 @@ import subprocess
 
 import numpy as np
 import pytest
+from dimsim_trace import counters
 
 from dimsim.trace import UNKNOWN_COUNT
-from dimsim_trace import counters
 from tests.instrument import support
 from tests.instrument.support import assert_whole, built, line_of, recorded
 

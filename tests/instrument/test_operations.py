@@ -109,7 +109,7 @@ def test_alltoallv_and_w_keep_sizes_per_peer(run):
 
 def test_neighbourhood_collectives_become_messages(run):
     parts = run.replace(messages=run.messages.take(~is_point_to_point(run.messages)))
-    found = sorted(sum(support.messages_by_tag(parts).values(), []))
+    found = sorted(part for tagged in support.messages_by_tag(parts).values() for part in tagged)
     line = [(0, 1, 800), (1, 2, 800), (1, 0, 400), (2, 1, 400)]
     assert found == sorted(
         [(*message, *["Neighbor_alltoallv"] * 4) for message in line]
@@ -170,9 +170,16 @@ def test_recording_goes_on_after_an_exception(tmp_path):
     assert list(support.call_counts(run)) == ["MPI_Init", "MPI_Barrier", "MPI_Finalize"]
 
 
-def test_spawned_processes_join_the_trace(tmp_path):
-    run = recorded(tmp_path / "run", built("cases.c", "openmpi"), "spawns", ranks=1)
+@both_families
+def test_spawned_processes_join_the_trace(tmp_path, family):
+    run = recorded(tmp_path / "run", built("cases.c", family), "spawns", ranks=1)
     assert_whole(run)
     assert run.ranks == 3
     assert support.messages_by_tag(run) == {1: [(0, 2, 4, *BLOCKING)]}
     assert support.collectives_of_rank(run, 0) == [("Bcast", 2, 0, 4)]
+
+
+def test_clients_of_one_port_are_told_apart(tmp_path):
+    run = recorded(tmp_path / "run", built("cases.c", "openmpi"), "serves", ranks=3)
+    assert_whole(run)
+    assert support.messages_by_tag(run) == {tag: [(tag, 0, 4, *BLOCKING)] for tag in (1, 2)}

@@ -77,6 +77,7 @@ class _Assembly:
             *map(str, self._manifest["warnings"]),
             *cautions.about_clocks(trace, self._processes),
             *cautions.about_communication(trace, started, self._communicators.inter),
+            *cautions.about_jobs(self._processes),
             *cautions.about_openmp(self._processes),
         )
 

@@ -3,7 +3,7 @@
 Two are the same if they have the same parent, members and tag, and as many such came before them.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Hashable
 from typing import NamedTuple
 
@@ -19,7 +19,7 @@ _WORLD = 0
 
 
 class View(NamedTuple):
-    """A communicator as one process sees it. Groups are numbers; see `Communicators.group`."""
+    """A communicator as one process sees it. Groups are numbers; equal groups have one."""
 
     index: int
     own_group: int
@@ -57,12 +57,17 @@ class Communicators:
         return index, self._ranks[np.where(known, place, -1)]
 
     def _pair_links(self) -> dict[Hashable, tuple[int, Definition]]:
-        """One process's definition of each side of each link between jobs."""
-        links: dict[Hashable, tuple[int, Definition]] = {}
-        for rank, defined in self._defined.items():
-            for definition in defined.values():
-                if "link" in definition:
-                    links.setdefault((definition["link"], definition["side"]), (rank, definition))
+        """One process's definition of each side of each link between jobs.
+
+        A port can serve many times, so this adds the link's turn to its name.
+        """
+        ends = [(r, d) for r, own in self._defined.items() for d in own.values() if "link" in d]
+        turns: dict[Hashable, dict[int, int]] = defaultdict(dict)
+        links = {}
+        for rank, end in sorted(ends, key=lambda pair: pair[1]["time"]):
+            earlier = turns[end["link"], end["side"]]
+            end["link"] = (end["link"], earlier.setdefault(end["time"], len(earlier)))
+            links[end["link"], end["side"]] = (rank, end)
         return links
 
     def _numbered(self, ranks: Column) -> int:

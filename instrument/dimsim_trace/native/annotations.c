@@ -5,12 +5,12 @@ enum { REMEMBERED_DEPTH = 64 };
 
 typedef struct { Entry entry; Word id; } Name;
 
-static Table names = {.lock = PTHREAD_MUTEX_INITIALIZER};
+static Table names;
+static pthread_mutex_t naming = PTHREAD_MUTEX_INITIALIZER; /* any thread may name a region */
 
 static Word name_id(const char *text) {
-    uintptr_t hash = 14695981039346656037ULL;
-    for (const char *c = text; *c; c++) hash = (hash ^ (unsigned char)*c) * 1099511628211ULL;
-    pthread_mutex_lock(&names.lock);
+    uintptr_t hash = hash_of(text);
+    pthread_mutex_lock(&naming);
     Name *name = (Name *)*table_find(&names, hash);
     if (!name) {
         name = malloc(sizeof *name);
@@ -21,7 +21,7 @@ static Word name_id(const char *text) {
         define_text("text", text);
         define_end();
     }
-    pthread_mutex_unlock(&names.lock);
+    pthread_mutex_unlock(&naming);
     return name->id;
 }
 

@@ -20,7 +20,7 @@ bool took_effect(int error) {
 }
 
 Stream *call_begin(void) {
-    Stream *s = process.started ? recorder_enter() : NULL;
+    Stream *s = process.started && !process.finalized ? recorder_enter() : NULL;
     if (!s) return NULL;
     s->wall_begin = wall_ticks();
     s->begin = stream_time(s, s->wall_begin);

@@ -52,8 +52,7 @@ void clock_find_hosts(const char *host) {
     int rank, size;
     PMPI_Comm_rank(MPI_COMM_WORLD, &rank);
     PMPI_Comm_size(MPI_COMM_WORLD, &size);
-    Word own = 14695981039346656037ULL, *all = malloc(size * sizeof *all);
-    for (const char *c = host; *c; c++) own = (own ^ (unsigned char)*c) * 1099511628211ULL;
+    Word own = hash_of(host), *all = malloc(size * sizeof *all);
     PMPI_Allgather(&own, 1, MPI_UINT64_T, all, 1, MPI_UINT64_T, MPI_COMM_WORLD);
     bool several = false, first = true;
     for (int other = 0; other < size; other++) {
@@ -86,11 +85,12 @@ static void ping_first_host(void) {
            reference, shortest);
 }
 
-void clock_compare_hosts(void) {
+void clock_compare_hosts(bool last_time) {
     if (leaders == MPI_COMM_NULL) return;
     int rank, size;
     PMPI_Comm_rank(leaders, &rank);
     PMPI_Comm_size(leaders, &size);
     if (rank) ping_first_host();
     else for (int peer = 1; peer < size; peer++) answer_pings(peer);
+    if (last_time) PMPI_Comm_free(&leaders);
 }

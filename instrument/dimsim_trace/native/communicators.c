@@ -7,7 +7,7 @@ enum { NO_PARENT = -1, UNKNOWN_GROUP = -1, MAX_ID = 0xffffff };
 /* Processes are named by their place in the world or in the far side of a link to another job. */
 typedef struct Known { int id; MPI_Group group; struct Known *next; } Known;
 
-static Table table = {.lock = PTHREAD_MUTEX_INITIALIZER};
+static Table table;
 static Communicator *world;
 static Known *known;
 static int next_id;
@@ -103,6 +103,10 @@ void communicators_start(void) {
     world = communicator(MPI_COMM_WORLD);
 }
 
+void communicators_stop(void) {
+    for (; known; known = known->next) PMPI_Group_free(&known->group);
+}
+
 Communicator *communicator(MPI_Comm comm) {
     if (comm == MPI_COMM_WORLD && world) return world;
     table_lock(&table);
@@ -137,13 +141,14 @@ void made_copy(Stream *s, MPI_Comm parent, MPI_Comm made) {
     symmetric(s, PENDING, SETUP, parent, 0);
 }
 
-/* An intercommunicator to another job, whose two sides know the same token. */
-void made_link(Stream *s, MPI_Comm made, Word token, int side) {
+/* An intercommunicator to another job, whose two sides know the same token. Links that share a
+ * token, as the clients of one port do, are told apart by the order of their times. */
+void made_link(Stream *s, MPI_Comm made, Word token, Word time, int side) {
     if (made == MPI_COMM_NULL) return;
     MPI_Group remote;
     PMPI_Comm_remote_group(made, &remote);
     Communicator *c = describe(made, NO_PARENT, -1);
-    define_more(",\"link\":\"%lx\",\"side\":%d", token, side);
+    define_more(",\"link\":\"%lx\",\"time\":%lu,\"side\":%d", token, time, side);
     learn_group(c->id, remote);
     define_end();
     symmetric(s, 0, SETUP, made, 0);

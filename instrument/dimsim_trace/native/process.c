@@ -125,36 +125,49 @@ void init_done(Stream *s) {
     definitions_open();
     define_process(job, rank, size, parent != MPI_COMM_NULL, host);
     clock_anchor();
-    clock_compare_hosts();
+    clock_compare_hosts(false);
     stream_attach(s);
     process.started = true;
 
     communicators_start();
-    if (parent != MPI_COMM_NULL) made_link(s, parent, setting("DIMSIM_TRACE_PARENT", 0), 1);
+    if (parent != MPI_COMM_NULL) made_link(s, parent, setting("DIMSIM_TRACE_PARENT", 0), 0, 1);
     else symmetric(s, 0, SETUP, MPI_COMM_WORLD, 0);
     sampling_start(s);
     PMPI_Barrier(MPI_COMM_WORLD); /* or the time spent on files would look like imbalance */
 }
 
 void finalize_begin(void) {
-    clock_compare_hosts();
-    clock_anchor();
+    process.finalized = true;
+    clock_compare_hosts(true);
+    communicators_stop();
     DEFINE("\"is\":\"finalize\"");
 }
 
-__attribute__((destructor)) static void process_exit(void) {
-    if (!process.started) return;
-    Stream *s = own_stream ? recorder_enter() : NULL;
+static void close_recording(void) {
+    busy = true;
+    Stream *s = own_stream;
     if (s) {
         sampling_stop(s);
         Word time = now(s);
         put_mark(s, LEAVE, 0, time);
         stream_commit(s, time);
     }
-    busy = true;
     process.enabled = false;
     clock_anchor();
     streams_close();
     DEFINE("\"is\":\"exit\"");
     process.stopped = true;
+}
+
+/* A library may call MPI_Finalize from a destructor that runs after the recorder's. */
+static bool exiting;
+
+void finalize_done(void) {
+    if (exiting) close_recording();
+    else clock_anchor();
+}
+
+__attribute__((destructor)) static void process_exit(void) {
+    exiting = true;
+    if (process.started && process.finalized && !busy) close_recording();
 }

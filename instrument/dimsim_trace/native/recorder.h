@@ -69,6 +69,7 @@ typedef struct Stream {
 
     bool capturing; /* a persistent request's records are kept for each start */
     size_t captured_words;
+    int handle_count;
     Scratch captured, handles, statuses;
 
     int thread, file, region_depth;
@@ -88,7 +89,7 @@ typedef struct Stream {
 } Stream;
 
 typedef struct {
-    bool enabled, started, stopped, paused, cpu_clock, use_tsc, threaded, python;
+    bool enabled, started, finalized, stopped, paused, cpu_clock, use_tsc, threaded, python;
     int depth, counter_sets;
     Word first_tick, sample_ns;
     double ticks_per_ns;
@@ -105,7 +106,7 @@ Word nanoseconds(clockid_t clock);
 void clock_choose(void);
 void clock_anchor(void);
 void clock_find_hosts(const char *host);
-void clock_compare_hosts(void);
+void clock_compare_hosts(bool last_time);
 
 static inline Word wall_ticks(void) {
 #ifdef __x86_64__
@@ -172,15 +173,21 @@ void process_setup(void);
 Stream *init_begin(void);
 void init_done(Stream *s);
 void finalize_begin(void);
+void finalize_done(void);
 
 /* table.c: MPI handles to what is known of them */
 typedef struct Entry { uintptr_t handle; struct Entry *next; } Entry;
-typedef struct { Entry **buckets; size_t mask, used; pthread_mutex_t lock; } Table;
+typedef struct { Entry **buckets; size_t mask, used; void *spare; bool locked; } Table;
+Word hash_of(const char *text);
 Entry **table_find(Table *table, uintptr_t handle);
 void table_add(Table *table, Entry *entry);
 Entry *table_remove(Table *table, Entry **place);
-static inline void table_lock(Table *t) { if (process.threaded) pthread_mutex_lock(&t->lock); }
-static inline void table_unlock(Table *t) { if (process.threaded) pthread_mutex_unlock(&t->lock); }
+
+/* Held for nanoseconds, where a mutex would cost as much as the rest of a call's record. */
+static inline void table_lock(Table *t) {
+    while (process.threaded && __atomic_test_and_set(&t->locked, __ATOMIC_ACQUIRE)) sched_yield();
+}
+static inline void table_unlock(Table *t) { __atomic_clear(&t->locked, __ATOMIC_RELEASE); }
 
 /* communicators.c */
 typedef struct {
@@ -190,11 +197,12 @@ typedef struct {
     int sources, destinations, *neighbours; /* sources first; found on first use */
 } Communicator;
 void communicators_start(void);
+void communicators_stop(void);
 Communicator *communicator(MPI_Comm comm);
 void made_from(Stream *s, MPI_Comm parent, MPI_Comm made);
 void made_among(Stream *s, MPI_Comm parent, MPI_Comm made, int tag);
 void made_copy(Stream *s, MPI_Comm parent, MPI_Comm made);
-void made_link(Stream *s, MPI_Comm made, Word token, int side);
+void made_link(Stream *s, MPI_Comm made, Word token, Word time, int side);
 void forget_communicator(MPI_Comm comm);
 
 /* spawn.c */
@@ -222,6 +230,7 @@ void requests_started(Stream *s, int count, MPI_Request *requests);
 void request_cancelling(MPI_Request handle);
 void request_freeing(Stream *s, MPI_Request *request);
 void request_seen_complete(Stream *s, MPI_Request handle, const MPI_Status *status);
+void requests_failed(Stream *s, MPI_Request *requests);
 void requests_remember(Stream *s, int count, const MPI_Request *requests);
 MPI_Status *statuses_for(Stream *s, int count, MPI_Status *statuses);
 void completed(Stream *s, int count, const int *indices, MPI_Request *requests,

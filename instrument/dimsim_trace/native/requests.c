@@ -14,17 +14,15 @@ typedef struct Request {
     bool persistent, wildcard, cancelling;
 } Request;
 
-static Table requests = {.lock = PTHREAD_MUTEX_INITIALIZER};
-static Table messages = {.lock = PTHREAD_MUTEX_INITIALIZER};
-static THREAD_LOCAL Request *spare;
+static Table requests, messages;
 
 static void add(Table *table, uintptr_t handle, Request facts) {
-    Request *r = spare ? spare : malloc(sizeof *r);
-    spare = spare ? spare->later : NULL;
+    table_lock(table);
+    Request *r = table->spare ? table->spare : malloc(sizeof *r);
+    table->spare = table->spare ? r->later : NULL;
     *r = facts;
     r->entry.handle = handle;
     r->last = r;
-    table_lock(table);
     Request *first = (Request *)*table_find(table, handle);
     if (first) first->last = first->last->later = r;
     else table_add(table, &r->entry);
@@ -54,8 +52,8 @@ static void unlink_request(Table *table, Entry **slot, Request *r, Request *befo
         *slot = &r->later->entry;
     } else table_remove(table, slot);
     if (r->words) free(r->words);
-    r->later = spare;
-    spare = r;
+    r->later = table->spare;
+    table->spare = r;
 }
 
 enum Ending { STAYS, ENDS_UNLESS_PERSISTENT, ENDS };
@@ -148,9 +146,18 @@ void request_seen_complete(Stream *s, MPI_Request handle, const MPI_Status *stat
 
 /* Completion overwrites the handles. */
 void requests_remember(Stream *s, int count, const MPI_Request *handles) {
-    if (count <= 0 || !handles) return;
+    s->handle_count = handles ? count : 0;
+    if (s->handle_count <= 0) return;
     MPI_Request *copy = scratch(&s->handles, count * sizeof *handles);
     for (int index = 0; index < count; index++) copy[index] = handles[index];
+}
+
+/* A wait that fails may still free requests, whose handles will come again. */
+void requests_failed(Stream *s, MPI_Request *handles) {
+    const MPI_Request *before = s->handles.items;
+    for (int index = 0; index < s->handle_count; index++)
+        if (handles[index] != before[index])
+            settle(&requests, s, (uintptr_t)before[index], &handles[index], ENDS);
 }
 
 MPI_Status *statuses_for(Stream *s, int count, MPI_Status *statuses) {

@@ -83,14 +83,12 @@ void spawn_done(Stream *s, Spawn *spawn, int error, int root, MPI_Comm comm, MPI
     discard(spawn);
     if (error) return;
     PMPI_Bcast(&spawn->token, 1, MPI_UINT64_T, root, comm);
-    made_link(s, *made, spawn->token, 0);
+    made_link(s, *made, spawn->token, 0, 0);
 }
 
 /* Both sides know the port. The other side may not be recorded, so nothing is sent to it. */
 void connected(Stream *s, const char *port, int root, MPI_Comm comm, MPI_Comm made, int side) {
-    Word token = 0;
-    if (is_root(root, comm))
-        for (const char *c = port; *c; c++) token = token * 1099511628211ULL + *c;
-    PMPI_Bcast(&token, 1, MPI_UINT64_T, root, comm);
-    made_link(s, made, token, side);
+    Word link[] = {is_root(root, comm) ? hash_of(port) : 0, nanoseconds(CLOCK_REALTIME)};
+    PMPI_Bcast(link, 2, MPI_UINT64_T, root, comm);
+    made_link(s, made, link[0], link[1], side);
 }

@@ -1,6 +1,13 @@
 /* A chained hash table keyed by MPI handles, which are integers or pointers. */
 #include "recorder.h"
 
+/* FNV-1a, for names that stand where a handle would. */
+Word hash_of(const char *text) {
+    Word hash = 14695981039346656037ULL;
+    for (; *text; text++) hash = (hash ^ (unsigned char)*text) * 1099511628211ULL;
+    return hash;
+}
+
 static size_t bucket(const Table *table, uintptr_t handle) {
     return (handle * 0x9e3779b97f4a7c15ULL >> 32) & table->mask;
 }

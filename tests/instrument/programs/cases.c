@@ -143,6 +143,20 @@ int main(int count, char **words) {
         MPI_Comm_free(&all);
         MPI_Comm_disconnect(&link);
     }
+    CASE("serves") { /* rank 0 takes the other ranks as clients of one port, the last first */
+        char port[MPI_MAX_PORT_NAME];
+        if (rank == 0) MPI_Open_port(MPI_INFO_NULL, port);
+        MPI_Bcast(port, sizeof port, MPI_CHAR, 0, WORLD);
+        for (int client = size - 1; client; client--, MPI_Barrier(WORLD)) {
+            MPI_Comm link;
+            if (rank == 0) MPI_Comm_accept(port, MPI_INFO_NULL, 0, MPI_COMM_SELF, &link);
+            else if (rank == client) MPI_Comm_connect(port, MPI_INFO_NULL, 0, MPI_COMM_SELF, &link);
+            else continue;
+            if (rank) MPI_Send(&rank, 1, MPI_INT, 0, client, link);
+            else MPI_Recv(&threading, 1, MPI_INT, 0, client, link, IGNORE);
+            MPI_Comm_disconnect(&link);
+        }
+    }
     if (rank == 0) printf("done on %d\n", size);
     MPI_Finalize();
     CASE("fails") return 5;

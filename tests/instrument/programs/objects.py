@@ -2,9 +2,8 @@
 
 import gc
 
-from mpi4py import MPI
-
 import dimsim_trace
+from mpi4py import MPI
 
 comm = MPI.COMM_WORLD
 PAYLOAD = list(range(50_000))
