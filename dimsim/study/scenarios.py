@@ -76,7 +76,7 @@ class Study(Tabular):
         }
 
 
-def study(
+def run_study(
     file: StrPath,
     traces: Traces | None = None,
     *,

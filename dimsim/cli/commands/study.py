@@ -46,14 +46,14 @@ def command(
     scheduler = scheduler_from(scheduler)
 
     from dimsim.report.studies import print_study, save_study_figures, study_figure
-    from dimsim.study.scenarios import study
+    from dimsim.study.scenarios import run_study
 
     if plot:
         from dimsim.report.figures import picture_format, save_figure
 
         picture_format(plot)
     with progress_bar(resumable=output is not None) as progress:
-        result = study(
+        result = run_study(
             file,
             traces or None,
             machine=optional_machine_from(machine, settings),

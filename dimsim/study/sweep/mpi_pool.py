@@ -8,6 +8,8 @@ from dimsim.study.sweep import remote
 from dimsim.study.sweep.pools import Pool
 from dimsim.study.sweep.worker import Job
 
+_MOST_BYTES_BEFORE_MPI_4 = 2 * 10**9
+
 
 @contextmanager
 def mpi_pool(job: Job) -> Iterator[Pool]:
@@ -23,7 +25,13 @@ def mpi_pool(job: Job) -> Iterator[Pool]:
             f"that mpi4py uses ({MPI.get_vendor()[0]})"
         )
     parcel = remote.Parcel(job)
-    executor = MPIPoolExecutor(initializer=parcel.replace_all, main=False, use_pkl5=True)
+    if MPI.VERSION < 4 and parcel.bytes > _MOST_BYTES_BEFORE_MPI_4:
+        raise InputError(
+            "the traces take over 2 GB in memory, more than this MPI library sends at once; "
+            "sweep fewer of them or a --window, or use Dask"
+        )
+    # use_pkl5 would lift that limit, but makes a second executor hang on the same ranks.
+    executor = MPIPoolExecutor(initializer=parcel.replace_all, main=False)
     try:
         yield Pool(lambda task: executor.submit(remote.answer, parcel.token, task), lambda: workers)
     finally:

@@ -15,9 +15,12 @@ class Parcel:
         self.token = f"dimsim-sweep-{uuid.uuid4().hex}"
         self._job = replace(job, traces=())
         self._traces = []
+        self.bytes = 0
         for trace in job.traces:
             groups, values = take_apart(trace)
             text = json.dumps(values, default=json_default)
+            sizes = (data.nbytes for part in groups.values() for data in part.values())
+            self.bytes += len(text) + sum(sizes)
             self._traces.append((groups, text, trace.source, trace.format))
 
     def unpack(self, threads: int) -> None:
