@@ -116,8 +116,8 @@ def filter_file(
             with _scratch(output) as path:
                 if selection != Selection():
                     source.filter(path, selection)
-                    source = Source(path)
-                return _saved(_summed_by_ranks(source, software_counters_s), output, streamed=True)
+                chosen = Source(path) if path.exists() else source
+                return _saved(_summed_by_ranks(chosen, software_counters_s), output, streamed=True)
     return _saved(_filtered(load(trace), selection, software_counters_s), output)
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from dimsim.errors import InputError
 from dimsim.trace.matching import is_point_to_point
 from dimsim.trace.model import UNKNOWN_COUNT, EventType, Trace
+from dimsim.trace.mpi import CallKind, kind_of
 from dimsim.trace.table import Column
 from dimsim.trace.tables import NONE, Bursts, Calls, Events, Intervals
 
@@ -48,7 +49,8 @@ def automatic_interval_ns(trace: Trace) -> int:
     per_interval = 4 + 2 * len(trace.function_names)
     least = trace.runtime_ns / max(1, records / _SHRINKS_BY / per_interval)
     scale = 10 ** int(np.log10(max(least, 1)))
-    return next(step * scale for step in (1, 2, 5, 10) if step * scale >= least)
+    rounded = next(step * scale for step in (1, 2, 5, 10) if step * scale >= least)
+    return min(rounded, max(trace.runtime_ns, 1))
 
 
 def software_counters(trace: Trace, interval_ns: int) -> Trace:
@@ -124,6 +126,12 @@ def _shares(values: Column, bursts: Bursts, row: Column, begin: Column, end: Col
     return np.where(end == bursts.end[row], value, through) - before
 
 
+def _summed_name(function: str) -> str:
+    """Its place in the interval says nothing of when start-up ended or shut-down began."""
+    is_landmark = kind_of(function) in (CallKind.INIT, CallKind.FINALIZE)
+    return f"{function} (total)" if is_landmark else function
+
+
 def summary_trace(original: Trace, totals: Totals, interval_ns: int) -> Trace:
     intervals = _intervals(original, interval_ns)
     location, interval = np.divmod(np.arange(len(totals.useful_ns)), intervals)
@@ -166,7 +174,7 @@ def summary_trace(original: Trace, totals: Totals, interval_ns: int) -> Trace:
             for name, values in totals.counters.items()
         },
         calls=calls.take(np.lexsort((calls.begin, calls.location))),
-        function_names=tuple(functions),
+        function_names=tuple(map(_summed_name, functions)),
         events=events,
         event_types={
             kind: EventType(f"{title} in the interval", {})

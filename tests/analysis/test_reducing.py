@@ -180,6 +180,7 @@ def test_software_counters_keep_the_totals(ring):
     for name in ("parallel_efficiency", "load_balance", "ipc"):
         assert getattr(after, name) == pytest.approx(getattr(before, name), rel=1e-12)
     assert after.transfer is None
+    assert not after.startup_share
     assert summed.calls.duration.sum() == whole.calls.duration.sum()
     assert summed.events.value[summed.events.type == MESSAGES_SENT].sum() == len(whole.messages)
     assert summed.events.value[summed.events.type == BYTES_SENT].sum() == whole.messages.bytes.sum()

@@ -31,7 +31,11 @@ def with_collectives(
     turns_are_stated = len(rows["call"]) and NONE not in rows["instance"]
 
     init = np.flatnonzero(calls_of_kind(trace, CallKind.INIT))
-    setup = {"call": init, "operation": Operation.SETUP, "communicator": world}
+    setup: dict[str, Column | int] = {
+        "call": init,
+        "operation": Operation.SETUP,
+        "communicator": world,
+    }
     setup |= {"root": NONE, "done_call": NONE}
     places = np.searchsorted(rows["call"], init)
     for name, values in rows.items():

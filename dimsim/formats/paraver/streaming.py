@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dimsim.files.reading import LineChunks, read_text
-from dimsim.formats.paraver import _rewriting, cautions, codes
+from dimsim.formats.paraver import _cutting, _filtering, _rewriting, cautions, codes
 from dimsim.formats.paraver._records import RecordParser
 from dimsim.formats.paraver.code_places import region_name
 from dimsim.formats.paraver.companions import companion, new_trace_files
@@ -55,9 +55,9 @@ class Source:
             after_chunk()
         self._whole = feed_tail(parser, chunks, self.header)
 
-    def _survey(self, begin_ns: int, end_ns: int) -> tuple[_rewriting.Survey, Remarks, Trace]:
+    def _survey(self, begin_ns: int, end_ns: int) -> tuple[_cutting.Survey, Remarks, Trace]:
         """With the file's remarks, and the run without its records."""
-        survey = _rewriting.Survey(self.header, self.path, begin_ns, end_ns)
+        survey = _cutting.Survey(self.header, self.path, begin_ns, end_ns)
         self._run(survey)
         remarks = read_remarks(survey.text_lines, self.header, self.path)
         if not survey.in_order or remarks.notes.get("timing") == "bursts_only":
@@ -71,7 +71,7 @@ class Source:
         )
 
     @cached_property
-    def _whole_survey(self) -> tuple[_rewriting.Survey, Remarks, Trace]:
+    def _whole_survey(self) -> tuple[_cutting.Survey, Remarks, Trace]:
         return self._survey(0, FOREVER)
 
     def calls_by_rank(self) -> Column:
@@ -91,7 +91,7 @@ class Source:
         names[new_rank[bare.locations.rank] != NONE] = layout.names
         members = {number: new_rank[own] for number, own in remarks.communicators.items()}
         numbers_turns = begin_ns > 0 and not remarks.starts_mid_run
-        cutter = _rewriting.Cutter(
+        cutter = _cutting.Cutter(
             self.header, self.path, names, survey, kept.runtime_ns, numbers_turns
         )
 
@@ -108,7 +108,7 @@ class Source:
     def filter(self, output: Path, selection: Selection, *, check_names: bool = True) -> Written:
         _, remarks, bare = self._whole_survey
         rules = _Rules(selection, self.labels)
-        sieve = _rewriting.Filter(self.header, self.path, Layout(bare).names, rules)
+        sieve = _filtering.Filter(self.header, self.path, Layout(bare).names, rules)
 
         def outcome() -> Trace:
             if check_names:
@@ -167,13 +167,13 @@ class _Rules:
     def for_type(self, kind: int, is_counter: bool) -> int:
         if not is_counter and self._selection.by_name(kind):
             self.seen[kind] = set()
-            return _rewriting.BY_VALUE
+            return _filtering.BY_VALUE
         kept = (
             self._keeps("counters", self._labels.counter(kind))
             if is_counter
             else self._keeps(kind, "")
         )
-        return _rewriting.KEEP if kept else _rewriting.DROP
+        return _filtering.KEEP if kept else _filtering.DROP
 
     def keeps_state(self, state: int) -> bool:
         return self._keeps("overheads", self._labels.state(state))

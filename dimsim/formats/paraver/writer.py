@@ -159,7 +159,7 @@ class _Body:
 
         def fields(rows: Column) -> Fields:
             rows = chosen[rows]
-            start = [EVENT, self._names[samples.location[rows]], samples.time[rows]]
+            start: Fields = [EVENT, self._names[samples.location[rows]], samples.time[rows]]
             return [
                 *start,
                 stacks[samples.site[rows]],
@@ -234,8 +234,10 @@ class _Body:
                 pairs += only_where(values[rows] >= 0, kind, values[rows])
             return [
                 *only_where(detailed, EVENT, *sender.T, own["physical_send"]),
-                *(*pairs, BREAK),
-                *(MESSAGE, sender, own["logical_send"], own["physical_send"]),
+                *pairs,
+                BREAK,
+                MESSAGE,
+                *(sender, own["logical_send"], own["physical_send"]),
                 *(self._names[own["receiver"]], own["logical_receive"], own["physical_receive"]),
                 *(own["bytes"], own["tag"]),
             ]
