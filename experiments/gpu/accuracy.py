@@ -72,7 +72,7 @@ def errors(cases: Sequence[Case], target: int = 0, **options: str) -> np.ndarray
 
 def summary(values: Sequence[float] | np.ndarray) -> str:
     mean, median, worst = (100 * f(values) for f in (np.mean, np.median, np.max))
-    return f"mean {mean:5.1f} %   median {median:5.1f} %   worst {worst:4.0f} %"
+    return f"mean {mean:5.2f} %   median {median:5.1f} %   worst {worst:4.0f} %"
 
 
 def report(title: str, cases: Sequence[Case]) -> None:

@@ -65,7 +65,8 @@ def kernel_time(work: Work, gpu: Gpu | CompleteGpu, constants: Constants = FITTE
     dispatch = work.blocks * card.block_s
     reads = work.l2_reads or (work.dram_bytes and not work.blocks)
     start = constants.start_latencies * card.dram_latency_s if reads else 0
-    limits = {**pipes, "L1": l1, **memory, "Latency": latency, "Launch": card.launch_s + dispatch}
+    launch = max(card.launch_s, dispatch)
+    limits = {**pipes, "L1": l1, **memory, "Latency": latency, "Launch": launch}
     return KernelTime(
         time_s=card.launch_s + start + _norm([running, dispatch], constants.pipe_overlap),
         bound=max(limits, key=limits.__getitem__),

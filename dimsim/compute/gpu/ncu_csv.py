@@ -106,7 +106,7 @@ def _raw_cells(table: CsvTable) -> Iterator[tuple[Row, int, str, str]]:
     units: Row | None = None
     for row in table.rows:
         if not row.cells[kernel]:
-            if not any(map(is_number, row.cells[kernel:])) and not any(row.cells[:kernel]):
+            if not any(map(is_number, row.cells)) and any(row.cells[i] for i, _ in columns):
                 units = row
             continue
         if units is None and table.find(DURATION) is not None:

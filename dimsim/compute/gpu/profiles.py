@@ -13,7 +13,9 @@ from dimsim.files.reading import StrPath, read_head, read_text
 __all__ = ["Launch", "Profile", "profile_format", "read_profile"]
 
 MAX_PROFILE_BYTES = 2**30
-_NCU = re.compile(r"^==(PROF|ERROR|WARNING)==|kernel[ _]name\W+(context|block)", re.I | re.M)
+_NCU = re.compile(
+    r"^==(PROF|ERROR|WARNING)==|kernel[ _]name\W+(context|block|device__)", re.I | re.M
+)
 _NVPROF = re.compile(
     r"^==\d+== .*(nvprof|profiling)|device\W+kernel\W+invocations|"
     r"device\W+context\W+stream|time\(%\)\W+time\W+calls",

@@ -1,3 +1,4 @@
+import csv
 import json
 import random
 
@@ -18,6 +19,10 @@ LAYOUTS = {
     "details, scaled units": details_page(SCALED),
     "American": details_page(spelt=lambda value: f"{value:,}"),
     "German": details_page(SCALED, lambda v: f"{v:_}".replace(".", ",").replace("_", ".")),
+    "columns reversed": "\n".join(
+        ",".join(f'"{cell}"' for cell in reversed(row))
+        for row in csv.reader(raw_page().splitlines()[2:])
+    ),
     "resaved": details_page().replace('","', '";"').replace("\n", "\r\n\r\n"),
 }
 NVPROF = """==1== Metric result:
