@@ -59,7 +59,7 @@ def plot_roofline(result: Roofline, path: StrPath | None = None) -> "Figure":
     figure, axes = new_figure(size=(9.5, 5.5))
     top, widest = max(ceilings.compute_flops.values()), max(ceilings.bandwidth.values())
     ratios = [r for point in result.points for r in point.intensity.values() if math.isfinite(r)]
-    left = min(min(ceilings.compute_flops.values()) / widest / 8, min(ratios, default=math.inf) / 2)
+    left = min(min(ceilings.compute_flops.values()) / widest / 8, min(ratios, default=math.inf) / 8)
     right = max(top / ceilings.bandwidth[DRAM] * 60, max(ratios, default=0) * 2)
     bottom = min([left * ceilings.bandwidth[DRAM], *(point.flops / 2 for point in result.points)])
     axes.set(xscale="log", yscale="log", xlim=(left, right), ylim=(bottom / 1e9, 2 * top / 1e9))
