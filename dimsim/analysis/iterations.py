@@ -21,6 +21,7 @@ _MARKS_TRIED = 300
 _ALIKE_WITHIN = 1.5  # the ratio of two durations
 _LEAST_SCORE = 0.2
 _NEARLY_BEST = 0.5
+_NEARLY_MOST = 0.7
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -28,6 +29,12 @@ class _Steps(NamedTuple):
     kind: Column  # a hash of what the step is
     start: Column  # when the work that leads to it starts; one more entry closes the last step
     work: Column  # how long that work takes
+
+
+class _Candidate(NamedTuple):
+    marks: Column
+    untimed: bool  # found by the order of steps alone, so noise cannot have dropped a mark
+    score: float
 
 
 def find_iterations(trace: Trace | StrPath, region: str | None = None) -> Column:
@@ -96,33 +103,36 @@ def _steps_of(trace: Trace, rank: int) -> _Steps:
     return _Steps(kind[order], start, np.maximum(begin[order] - start[:-1], 0))
 
 
-def _candidate_marks(steps: _Steps) -> Iterator[Column]:
-    """Where each step occurs: always, after a given step, and after its longest computations."""
+def _candidate_marks(steps: _Steps) -> Iterator[tuple[Column, bool]]:
+    """Where each step occurs, alone or after a given step; False for only those after long work."""
     for kind in (steps.kind, _mixed(steps.kind, np.roll(steps.kind, 1))):
         order = np.argsort(kind, kind="stable")
         _, firsts, counts = np.unique(kind[order], return_index=True, return_counts=True)
         frequent = np.flatnonzero(counts >= _FEWEST_MARKS)
         for index in frequent[np.argsort(counts[frequent], kind="stable")][:_MARKS_TRIED]:
             marks = order[firsts[index] : firsts[index] + counts[index]]
-            yield marks
+            yield marks, True
             work = np.sort(steps.work[marks])
             typical = work[np.searchsorted(np.cumsum(work), work.sum() / 2)]
             for fraction in (0.3, 0.75):
                 long = marks[steps.work[marks] >= fraction * typical]
                 if _FEWEST_MARKS <= len(long) < len(marks):
-                    yield long
+                    yield long, False
 
 
 def _best_marks(steps: _Steps) -> Column:
     content = np.append(np.uint64(0), np.cumsum(steps.kind))
-    scored = [(_score(steps, content, marks), marks) for marks in _candidate_marks(steps)]
-    best = max((score for score, _ in scored), default=0.0)
+    scored = [
+        _Candidate(marks, untimed, _score(steps, content, marks))
+        for marks, untimed in _candidate_marks(steps)
+    ]
+    best = max((candidate.score for candidate in scored), default=0.0)
     if best < _LEAST_SCORE:
         return np.zeros(0, np.int64)
-    good = [(score, marks) for score, marks in scored if score >= _NEARLY_BEST * best]
-    most = max(len(marks) for _, marks in good)
-    finest = [(score, marks) for score, marks in good if len(marks) > 0.7 * most]
-    return max(finest, key=lambda scored: scored[0])[1]
+    good = [candidate for candidate in scored if candidate.score >= _NEARLY_BEST * best]
+    most = max(len(candidate.marks) for candidate in good)
+    finest = [candidate for candidate in good if len(candidate.marks) > _NEARLY_MOST * most]
+    return max(finest, key=lambda candidate: (candidate.untimed, candidate.score)).marks
 
 
 def _score(steps: _Steps, content: Column, marks: Column) -> float:

@@ -21,7 +21,8 @@ _MOST_POINTS = 3000  # of each cluster
 _MARKERS = "osD^vPX*"
 _CSV_FIELDS = (
     *("id", "bursts", "ranks", "time_s", "time_share", "mean_duration_s", "instructions", "ipc"),
-    *("frequency_hz", "load_balance", "step_balance", "instruction_balance", "spmd_score"),
+    *("frequency_hz", "load_balance", "step_balance", "instruction_balance", "thread_balance"),
+    "spmd_score",
 )
 
 
@@ -54,10 +55,11 @@ def _ends(cluster: Cluster, with_callers: bool) -> str:
 def clusters_table(result: Clustering) -> TextTable:
     shown = result.clusters[:_MOST_ROWS]
     counted = any(cluster.ipc is not None for cluster in shown)
+    threaded = any(cluster.thread_balance is not None for cluster in shown)
     ends = [cluster.ends_at[0] for cluster in shown if cluster.ends_at]
     with_callers = len({end.site for end in ends}) < len({end.title for end in ends})
     header = ["Cluster", "Time", "Bursts", "Mean", *["Instructions", "IPC"] * counted]
-    header += ["Balance", "Per step", "SPMD", "Ends at"]
+    header += ["Balance", "Per step", *["Threads"] * threaded, "SPMD", "Ends at"]
     rows = [
         [
             str(cluster.id),
@@ -67,6 +69,7 @@ def clusters_table(result: Clustering) -> TextTable:
             *[count(cluster.instructions), number(cluster.ipc)] * counted,
             percent(cluster.load_balance),
             percent(cluster.step_balance),
+            *[percent(cluster.thread_balance)] * threaded,
             number(cluster.spmd_score),
             _ends(cluster, with_callers),
         ]

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 _NUMERIC = re.compile(r"[-+−±<>≥≤]?\s*\d|n/a$|unlimited$|·$|$")
 _LONGEST_CELL = 400
-_PROSE_FROM = 72
+_PROSE_FROM = 52
 _MOST_ROWS = 200
 _SCREEN_DPI, _PICTURE_DPI = 100, 150
 

@@ -4,66 +4,74 @@ Formatters are registered by the name of each result's class, so no result has t
 and nothing is imported until it is shown.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
 from importlib import import_module
+from pkgutil import resolve_name
 from typing import Any
 
 from dimsim.errors import DimsimError
 from dimsim.report.markup import Html, joined, note, picture, table, tag
 from dimsim.report.terminal import UNKNOWN, seconds
 
-# A result's class: the module of this package, and its functions, that give its text, tables and
-# figures. Without any, the result's `to_dict` is shown.
+# A result's class, and the functions of this package that give its text, tables and figures.
+# Without any, the result's `to_dict` is shown.
 VIEWS: Mapping[str, tuple[str, ...]] = {
     "analysis.clustering.result.Clustering": (
-        "clusters",
-        "clusters_summary",
-        "clusters_table",
-        "clusters_figure",
-    ),
-    "analysis.folding.result.Folding": ("folds", "folds_summary", "folds_table", "folds_figure"),
-    "analysis.tracking.chaining.Tracking": (
-        "tracks",
-        "tracks_summary",
-        "tracks_table",
-        "tracks_figure",
-    ),
-    "study.extrapolate.forecast.Extrapolation": (
-        "forecast",
-        "forecast_summary",
-        "forecast_table",
-        "forecast_figure",
+        "clusters.clusters_summary",
+        "clusters.clusters_table",
+        "clusters.clusters_figure",
     ),
     "analysis.communication.CommunicationMatrix": (
-        "communication",
-        "matrix_summary",
-        "matrix_figure",
+        "communication.matrix_summary",
+        "communication.matrix_figure",
     ),
-    "analysis.communication.MessageSizes": ("communication", "sizes_table", "sizes_figure"),
+    "analysis.communication.MessageSizes": (
+        "communication.sizes_table",
+        "communication.sizes_figure",
+    ),
     "analysis.critical_path.CriticalPath": (),
-    "analysis.histogram.Histogram": ("histograms", "histogram_figure"),
-    "analysis.profile.Profile": ("profiles", "profile_table"),
-    "analysis.progress.Progress": ("progress", "progress_summary", "progress_figure"),
-    "analysis.selection.Selection": (
-        "profiles",
-        "selection_summary",
-        "selection_table",
-        "selection_figure",
+    "analysis.folding.result.Folding": (
+        "folds.folds_summary",
+        "folds.folds_table",
+        "folds.folds_figure",
     ),
-    "machine.machine.Machine": ("notebook", "machine_text"),
-    "report.page.document.Report": ("notebook", "report_frame"),
-    "study.check.Check": ("monitoring", "check_summary", "check_table", "check_figure"),
-    "study.compare.Comparison": ("comparison", "comparison_table", "comparison_figure"),
-    "study.efficiency.EfficiencyTable": ("notebook", "efficiency_view"),
-    "study.explain.explanation.Explanation": ("notebook", "explanation_view"),
+    "analysis.histogram.Histogram": ("histograms.histogram_figure",),
+    "analysis.profile.Profile": ("profiles.profile_table",),
+    "analysis.progress.Progress": ("progress.progress_summary", "progress.progress_figure"),
+    "analysis.selection.Selection": (
+        "profiles.selection_summary",
+        "profiles.selection_table",
+        "profiles.selection_figure",
+    ),
+    "analysis.tracking.chaining.Tracking": (
+        "tracks.tracks_summary",
+        "tracks.tracks_table",
+        "tracks.tracks_figure",
+    ),
+    "machine.machine.Machine": ("notebook.machine_text",),
+    "report.page.document.Report": ("notebook.report_frame",),
+    "study.check.Check": (
+        "monitoring.check_summary",
+        "monitoring.check_table",
+        "monitoring.check_figure",
+    ),
+    "study.compare.Comparison": ("comparison.comparison_table", "comparison.comparison_figure"),
+    "study.efficiency.EfficiencyTable": ("notebook.efficiency_view",),
+    "study.explain.explanation.Explanation": ("notebook.explanation_view",),
+    "study.extrapolate.forecast.Extrapolation": (
+        "forecast.forecast_summary",
+        "forecast.forecast_table",
+        "forecast.forecast_figure",
+    ),
+    "study.scenarios.Study": ("studies.study_table", "studies.study_figure"),
     "study.simulate.Result": (),
-    "study.sweep.result.Sweep": ("sweeps", "sweep_table"),
-    "trace.model.Trace": ("notebook", "trace_view"),
+    "study.sweep.result.Sweep": ("sweeps.sweep_table", "sweep_plots.sweep_figure"),
+    "trace.model.Trace": ("notebook.trace_view",),
     "trace.summary.Summary": (),
 }
 _STYLE = (
-    ".dimsim td,.dimsim th{white-space:pre;text-align:right}.dimsim .text{text-align:left}"
+    ".dimsim td,.dimsim th{padding:2px 8px;white-space:pre;text-align:right}.dimsim .text{text-align:left}"
     ".dimsim .prose{white-space:normal}.dimsim .marked{font-weight:bold}"
     ".dimsim .note{opacity:.75}.dimsim img{max-width:100%}"
 )
@@ -96,18 +104,14 @@ def _png(figure: Any) -> bytes:
 
 
 def _shown(view: tuple[str, ...], result: Any) -> str:
-    if view:
-        module = import_module(f"dimsim.report.{view[0]}")
-        parts = [_part(getattr(module, function), result) for function in view[1:]]
-    else:
-        parts = [_facts(result.to_dict())]
+    parts = [_part(name, result) for name in view] or [_facts(result.to_dict())]
     warnings = (note(f"Warning: {text}") for text in dict.fromkeys(result.warnings))
     return str(tag("div", tag("style", Html(_STYLE)), *parts, *warnings, class_="dimsim"))
 
 
-def _part(make: Callable[[Any], Any], result: Any) -> Html:
+def _part(name: str, result: Any) -> Html:
     try:
-        part = make(result)
+        part = resolve_name(f"dimsim.report.{name}")(result)
     except DimsimError as error:
         return note(str(error))
     if isinstance(part, Html):

@@ -7,11 +7,11 @@ message. The run is also drawn at a hundredth of the size, which shows the fixed
 """
 
 import argparse
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
+
+from common import DIMSIM, print_rows, run_once
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
@@ -19,15 +19,7 @@ from dimsim.formats.saving import save
 from tests.analysis.stencil import stencil
 
 RECORDS_PER_ITERATION = 7
-VIEWS = (["--by", "state"], ["--by", "call", "--messages"], ["--by", "region"], ["--by", "ipc"])
-
-
-def measure(arguments: list[str], trace: Path, output: Path) -> None:
-    command = [sys.executable, "-m", "dimsim", *arguments, str(trace), "-o", str(output)]
-    start = time.perf_counter()
-    subprocess.run(command, check=True, capture_output=True)
-    elapsed = time.perf_counter() - start
-    print(f"  {' '.join(arguments):<32}{elapsed:6.2f} s{output.stat().st_size / 1e6:7.2f} MB")
+TIMELINES = ("--by state", "--by call --messages", "--by region", "--by ipc")
 
 
 def main() -> None:
@@ -36,16 +28,23 @@ def main() -> None:
     parser.add_argument("--ranks", type=int, default=256)
     parser.add_argument("--no-report", action="store_true")
     options = parser.parse_args()
+    outputs = {f"timeline {view}": "timeline.png" for view in TIMELINES}
+    outputs |= {} if options.no_report else {"report": "report.html"}
+    rows = []
     with tempfile.TemporaryDirectory() as scratch:
-        path = Path(scratch, "run.dimsim")
-        for records in (options.records // 100, options.records):
-            iterations = -(-records // (options.ranks * RECORDS_PER_ITERATION))
-            save(stencil(options.ranks, iterations, imbalance=0.3, jitter=0.05), path)
-            print(f"{options.ranks * iterations * RECORDS_PER_ITERATION:,} records")
-            for view in VIEWS:
-                measure(["timeline", *view], path, Path(scratch, "timeline.png"))
-            if not options.no_report:
-                measure(["report"], path, Path(scratch, "report.html"))
+        trace = Path(scratch, "run.dimsim")
+        for wanted in (options.records // 100, options.records):
+            iterations = -(-wanted // (options.ranks * RECORDS_PER_ITERATION))
+            records = options.ranks * iterations * RECORDS_PER_ITERATION
+            save(stencil(options.ranks, iterations, imbalance=0.3, jitter=0.05), trace)
+            for command, name in outputs.items():
+                output = Path(scratch, name)
+                seconds = run_once([*DIMSIM, *command.split(), trace, "-o", output]).seconds
+                megabytes = output.stat().st_size / 1e6
+                rows.append(
+                    [f"{records:,}", f"`{command}`", f"{seconds:.1f} s", f"{megabytes:.1f} MB"]
+                )
+    print_rows(["Records", "Command", "Time", "File"], rows)
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ from dimsim.analysis.clustering import FILTERED, NOISE, cluster
 from dimsim.analysis.clustering.spmd import partner_steps
 from dimsim.errors import InputError
 from dimsim.formats.saving import save
-from dimsim.trace import CYCLES, INSTRUCTIONS, Collectives, Frame, Trace
+from dimsim.trace import CYCLES, INSTRUCTIONS, Collectives, Frame, Locations, Trace
 from tests.analysis.planted import Phase, planted, random_phases
 from tests.shared import TRACES, needs_shared
 
@@ -104,6 +104,27 @@ def test_without_counters_call_sites_part_equal_durations():
     assert "duration and call site" in result.warnings[0]
     with pytest.raises(InputError, match="no instruction and cycle counts"):
         cluster(trace, by="counters")
+
+
+def test_raw_addresses_name_one_place_in_every_process():
+    trace, truth = planted([Phase(1e7), Phase(1e7)], ranks=2, counters=False)
+    addresses = [
+        f"{base}{offset}" for base in ("0x55eb55", "0x7fa774") for offset in ("1e9", "2a0")
+    ]
+    bursts = trace.bursts.replace(site=truth + 2 * trace.bursts.location)
+    result = cluster(trace.replace(bursts=bursts, sites=tuple((Frame(a),) for a in addresses)))
+    assert adjusted_rand_score(truth, result.labels) == 1
+
+
+def test_threads_have_a_balance_of_their_own():
+    trace, _ = planted([Phase(np.array([[1e7], [1.1e7]]))], ranks=2, jitter=0)
+    threads = Locations(rank=[0, 0], thread=[0, 1])
+    result = cluster(
+        trace.replace(ranks=1, locations=threads, collectives=Collectives()), resolution=0.2
+    )
+    assert [(c.load_balance, c.thread_balance) for c in result.clusters] == [
+        (1, pytest.approx(21 / 22))
+    ]
 
 
 def test_rotating_counters_fall_back_on_durations():

@@ -60,6 +60,13 @@ def test_occasional_extra_work_and_polls_do_not_hide_the_loop():
     assert len(find_iterations(program(steps))) == 61
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_a_noisy_machine_loses_no_iteration(seed):
+    work = 500 * np.random.default_rng(seed).lognormal(0, 0.4, 60)
+    steps = [step for own in work.astype(int) for step in ((own, SENDRECV), (5, ALLREDUCE))]
+    assert len(find_iterations(program(steps))) == 61
+
+
 def test_a_run_without_a_loop_has_no_iterations():
     assert not len(find_iterations(program([(10, INIT), (5000, ALLREDUCE), (10, FINALIZE)])))
     assert not len(find_iterations(serial(1)))

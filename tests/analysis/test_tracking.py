@@ -83,6 +83,20 @@ def test_the_phase_that_stops_scaling_is_named_with_its_cause(changed, cause, co
     assert phase.runs[-1].efficiency == pytest.approx(0.5, abs=0.06)
 
 
+def test_runs_without_common_call_sites_are_flagged():
+    other = run(8).replace(
+        sites=tuple((Frame(name, "other.f90", 5 + ord(name)),) for name in "abc")
+    )
+    assert "share few call sites" in track([run(4), other]).warnings[0]
+
+
+def test_a_burst_that_holds_a_whole_loop_is_not_paired_with_its_tail():
+    whole = planted([Phase(1e9, line=99)], ranks=1)[0]
+    cut = planted([*[Phase(5e7, line=10)] * 10, Phase(2e6, line=99)], ranks=2)[0]
+    result = track([whole, cut])
+    assert [(link.cluster, link.next_cluster) for link in result.links] == [(1, 1)]
+
+
 def test_weak_scaling_expects_more_work():
     runs = [planted([Phase(4e7, 2), Phase(1e7)], ranks)[0] for ranks in (2, 8)]
     assert track(runs, weak=True).limiting_phase is None

@@ -1,5 +1,6 @@
 from importlib import import_module
 from pathlib import Path
+from pkgutil import resolve_name
 
 import pytest
 
@@ -21,8 +22,7 @@ def shown(result):
 def test_each_view_names_things_that_exist(name):
     module, _, class_name = f"dimsim.{name}".rpartition(".")
     assert getattr(import_module(module), class_name).__module__ == module
-    view = notebook.VIEWS[name]
-    assert all(hasattr(import_module(f"dimsim.report.{view[0]}"), part) for part in view[1:])
+    assert all(callable(resolve_name(f"dimsim.report.{part}")) for part in notebook.VIEWS[name])
 
 
 def test_names_and_warnings_stay_text():

@@ -6,14 +6,15 @@ import numpy as np
 import pytest
 
 from dimsim.formats.saving import save
+from dimsim.report.notebook import report_frame
 from dimsim.report.page import document
 from dimsim.report.page.document import html_report
 from dimsim.report.terminal import rate, seconds
 from dimsim.study.explain import explain
 from dimsim.study.simulate import simulate
 from dimsim.trace import Frame
+from tests.analysis.sampled import sampled
 from tests.analysis.stencil import serial, stencil, with_gpu
-from tests.shared import TRACES, needs_shared
 
 NAMES = ("</script><b>step", "<img src=x onerror=alert(1)> $data", "=1+1 <!--")
 MARGIN = 74
@@ -205,6 +206,16 @@ def test_it_follows_the_window_down_to_nothing(page):
     assert colour(page, 0, 1.5e-3) == WAIT
 
 
+def test_it_works_in_a_notebook_frame(tab, report):
+    tab.goto("about:blank")
+    tab.set_content(report_frame(report))
+    inside = tab.frame_locator("iframe")
+    inside.locator("body[data-ready]").wait_for()
+    assert inside.locator("#timelines").get_attribute("data-span") == str(TRACE.runtime_s)
+    inside.locator("nav >> text=Profile").click()
+    assert inside.locator("h1").inner_text() == "<u>ring"
+
+
 def test_a_long_run_is_sampled_truly_and_keeps_an_excerpt(open_report, monkeypatch):
     monkeypatch.setattr(document, "MOST_BYTES", 1_200_000)
     trace = stencil(4, 5000, imbalance=0.9, jitter=0.02)
@@ -264,7 +275,7 @@ def test_a_series_gets_scaling_tracking_and_a_forecast(cli, tmp_path):
     assert str(tmp_path) not in html
 
 
-@needs_shared
-def test_a_real_sampled_trace_is_folded(open_report):
-    page = open_report(html_report(TRACES / "namd-sampled" / "444.namd.prv.gz"))
-    assert page.locator("#folding img").count() == 1
+def test_a_sampled_trace_is_folded():
+    report = html_report(sampled(instances=150))
+    assert "folding" not in report.missing
+    assert 'alt="The folded instance"' in report.html

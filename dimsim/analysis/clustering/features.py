@@ -1,5 +1,6 @@
 """What bursts are compared on: two counters or the duration, and the calls at either end."""
 
+import re
 from dataclasses import dataclass
 from typing import Literal
 
@@ -7,13 +8,14 @@ import numpy as np
 
 from dimsim.analysis.lookup import insertion_rows
 from dimsim.errors import InputError, suggestion
-from dimsim.trace import CYCLES, INSTRUCTIONS, NONE, Trace
+from dimsim.trace import CYCLES, INSTRUCTIONS, NONE, Site, Trace
 from dimsim.trace.table import Column
 
 Basis = Literal["counters", "duration"]
 
 # Smaller relative differences are jitter. Durations jitter more than counts do.
 RESOLUTION = {"counters": 0.03, "duration": 0.06}
+_RAW_ADDRESS = re.compile(r"^0x[0-9a-f]+([0-9a-f]{3})$", re.IGNORECASE)
 _LEAST_TIME_WITH_COUNTERS = 0.8
 _CLOCK_NOISE_NS = 2000  # added to durations, or the ticks of a coarse clock would form clusters
 
@@ -68,14 +70,30 @@ def features_of(trace: Trace, basis: Basis) -> Features:
         points = np.log(bursts.duration + float(_CLOCK_NOISE_NS))[:, None]
     before, after = neighbouring_calls(trace)
     function = np.append(trace.calls.function.astype(np.int32), NONE)[after]
+    same = _first_alike(trace)
+    site = same[bursts.site]
     return Features(
         basis=basis,
         points=points,
         duration=bursts.duration,
-        start=np.append(trace.calls.site, NONE)[before],
-        place=np.where(bursts.site >= 0, bursts.site, len(trace.sites) + 1 + function),
-        has_sites=np.count_nonzero(np.bincount(bursts.site + 1)[1:]) > 1,
+        start=same[np.append(trace.calls.site, NONE)[before]],
+        place=np.where(site >= 0, site, len(trace.sites) + 1 + function),
+        has_sites=np.count_nonzero(np.bincount(site + 1)[1:]) > 1,
     )
+
+
+def portable(name: str) -> str:
+    """Of a raw address, only the offset in its page is the same in every process."""
+    return _RAW_ADDRESS.sub(r"+0x\1", name)
+
+
+def _first_alike(trace: Trace) -> Column:
+    """For each site, and for NONE, the first one that is the same place in the program."""
+    first: dict[Site, int] = {}
+    stacks = (
+        tuple(f._replace(function=portable(f.function)) for f in site) for site in trace.sites
+    )
+    return np.array([*(first.setdefault(s, i) for i, s in enumerate(stacks)), NONE], np.int32)
 
 
 def neighbouring_calls(trace: Trace) -> tuple[Column, Column]:

@@ -51,6 +51,7 @@ class Cluster:
     frequency_hz: float | None
     counters: dict[str, float]
     load_balance: float
+    thread_balance: float | None  # over all threads that compute; None with one a rank
     instruction_balance: float | None
     step_balance: float | None
     spmd_score: float | None  # None if no main thread runs it
@@ -104,6 +105,7 @@ def describe(
     places = tuple(
         _places(trace, features.place[rows], features.duration[rows]) for rows in members
     )
+    threads = working_threads(trace)
     clusters = []
     for index, rows in enumerate(members):
         duration = features.duration[rows]
@@ -121,7 +123,8 @@ def describe(
                 ipc=ipc_of(trace, rows),
                 frequency_hz=frequency_of(trace, rows),
                 counters={name: count for name, count in counts.items() if count is not None},
-                load_balance=balance_of(trace, rows, duration),
+                load_balance=_balance(trace, rows, duration),
+                thread_balance=_thread_balance(trace, rows, duration, threads),
                 instruction_balance=_instruction_balance(trace, rows),
                 step_balance=_step_balance(columns[rows], duration),
                 spmd_score=None if np.isnan(scores[index]) else float(scores[index]),
@@ -172,16 +175,25 @@ def frequency_of(trace: Trace, rows: Column) -> float | None:
     return _ratio(_counts(trace, CYCLES, rows), seconds)
 
 
-def balance_of(trace: Trace, rows: Column, amount: Column) -> float:
+def _balance(trace: Trace, rows: Column, amount: Column) -> float:
     """Mean over maximum of the totals per rank; a rank without such bursts counts as idle."""
     rank = trace.locations.rank[trace.bursts.location[rows]]
     totals = np.bincount(rank, amount, trace.ranks)
     return float(totals.mean() / totals.max()) if totals.any() else 1.0
 
 
+def working_threads(trace: Trace) -> int:
+    return trace.ranks + int(np.count_nonzero(np.bincount(trace.bursts.location)[trace.ranks :]))
+
+
+def _thread_balance(trace: Trace, rows: Column, duration: Column, threads: int) -> float | None:
+    totals = np.bincount(trace.bursts.location[rows], duration)
+    return float(totals.sum() / threads / totals.max()) if threads > trace.ranks else None
+
+
 def _instruction_balance(trace: Trace, rows: Column) -> float | None:
     counts = _counts(trace, INSTRUCTIONS, rows)
-    return balance_of(trace, rows, counts) if (counts >= 0).all() else None
+    return _balance(trace, rows, counts) if (counts >= 0).all() else None
 
 
 def _step_balance(columns: Column, duration: Column) -> float | None:

@@ -10,19 +10,20 @@ from typing import Any
 import numpy as np
 
 from dimsim.analysis.clustering import Clustering, cluster
+from dimsim.analysis.clustering.result import working_threads
 from dimsim.analysis.tracking.links import Link, links_between
 from dimsim.analysis.tracking.trends import (
     CAUSES,
     STOPS_SCALING,
     TrackedPhase,
     tracked_phase,
-    working_threads,
 )
 from dimsim.errors import InputError
 from dimsim.files.reading import StrPath
 from dimsim.trace import Trace
 
 _POORLY_TRACKED = 0.8
+_MUCH_UNSURE = 0.25  # of the compute time
 _WORTH_A_VERDICT = 0.01  # of the last run's compute time
 
 
@@ -83,7 +84,7 @@ def track(traces: Iterable[Trace | StrPath | Clustering], *, weak: bool = False)
         weak=weak,
         limiting_phase=limiting.id if limiting else None,
         verdict=_verdict(limiting, described),
-        warnings=tuple(_warnings(runs, described)),
+        warnings=(*_warnings(runs, described), *_weak_links(runs, described, links)),
         clusterings=tuple(runs),
     )
 
@@ -161,6 +162,18 @@ def _verdict(phase: TrackedPhase | None, runs: Sequence[TrackedRun]) -> str:
         f"{100 * getattr(last, phase.cause):.1f} %). At {runs[-1].title} its efficiency is "
         f"{100 * last.efficiency:.1f} %, which costs {last.lost_s:.3g} s."
     )
+
+
+def _weak_links(
+    runs: Sequence[Clustering], described: Sequence[TrackedRun], links: Sequence[Link]
+) -> Iterator[str]:
+    for index, (run, (own, following)) in enumerate(zip(runs, pairwise(described), strict=False)):
+        unsure = {link.cluster for link in links if link.run == index and link.callers is None}
+        if sum(run.clusters[number - 1].time_share for number in unsure) > _MUCH_UNSURE:
+            yield (
+                f"{own.title} and {following.title} share few call sites, so their links rest on "
+                "position and order alone; check that they are runs of one program"
+            )
 
 
 def _warnings(runs: Sequence[Clustering], described: Sequence[TrackedRun]) -> Iterator[str]:

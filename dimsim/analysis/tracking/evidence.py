@@ -9,6 +9,7 @@ from collections.abc import Callable, Hashable
 import numpy as np
 
 from dimsim.analysis.clustering import Clustering
+from dimsim.analysis.clustering.features import portable
 from dimsim.analysis.clustering.spmd import occupancy, partner_steps
 from dimsim.analysis.groups import overlap
 from dimsim.trace import Frame
@@ -18,6 +19,8 @@ _SAME_FUNCTIONS = 0.8  # what it counts that only line numbers differ, as betwee
 _POSITION_WIDTH = 0.4  # in logarithms
 _SHIFTS_TRIED = 6  # between each pair of this many leading clusters
 _LEAST_TIME = 0.01
+_FAR_MORE_CALLS = 5
+_UNLIKE_SHARES = 10
 _REGULAR = 0.9  # the SPMD score from which a run has an order of phases
 
 
@@ -44,7 +47,7 @@ def _common_sites(earlier: Clustering, later: Clustering, naming: Callable[[Fram
         found: list[dict[Hashable, float]] = [defaultdict(float) for _ in run.clusters]
         for shares, places in zip(found, run.places, strict=True):
             for stack, share in places:
-                shares[tuple(map(naming, stack[:depth]))] += share
+                shares[tuple(portable(naming(frame)) for frame in stack[:depth])] += share
         return found
 
     ours, theirs = sites(earlier), sites(later)
@@ -85,6 +88,17 @@ def _centres(run: Clustering, counters: bool) -> Column:
     if counters:
         return np.log([(c.instructions or 1.0, c.ipc or 1.0) for c in run.clusters])
     return np.log([(c.mean_duration_s,) for c in run.clusters])
+
+
+def cut_differently(earlier: Clustering, later: Clustering) -> Column:
+    """A mask of the pairs that only seem alike because one run makes far more calls.
+
+    On one rank a program may skip its exchanges, and one burst then holds a whole loop.
+    """
+    few, many = sorted(len(run.labels) / run.trace.ranks for run in (earlier, later))
+    ours, theirs = _time(earlier), _time(later)
+    unlike = np.maximum.outer(ours, theirs) > _UNLIKE_SHARES * np.minimum.outer(ours, theirs)
+    return unlike & (many > _FAR_MORE_CALLS * few)
 
 
 def size(earlier: Clustering, later: Clustering) -> Column:

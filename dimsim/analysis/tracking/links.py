@@ -33,9 +33,11 @@ def links_between(run: int, earlier: Clustering, later: Clustering) -> list[Link
     if not earlier.clusters or not later.clusters:
         return []
     callers = evidence.callers(earlier, later)
-    same_code, allowed = callers >= _SOME, ~(callers < _SOME)
-    position = evidence.position(earlier, later, allowed)
     size = evidence.size(earlier, later)
+    allowed = np.where(np.isnan(callers), size >= _SOME, callers >= _SOME)
+    position = evidence.position(earlier, later, allowed)
+    allowed &= ~evidence.cut_differently(earlier, later)
+    same_code = allowed & (callers >= _SOME)
     score = np.nan_to_num(callers) + position + _SIZE_WEIGHT * size
     only_choice = same_code & np.outer(same_code.sum(axis=1) == 1, same_code.sum(axis=0) == 1)
     near = allowed & (position >= np.where(same_code, _SOME, _STRONG))

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dimsim.analysis.clustering import Clustering
-from dimsim.analysis.clustering.result import frequency_of, ipc_of, mean_count
-from dimsim.trace import INSTRUCTIONS, Trace
+from dimsim.analysis.clustering.result import frequency_of, ipc_of, mean_count, working_threads
+from dimsim.trace import INSTRUCTIONS
 
 STOPS_SCALING = 0.8
 CAUSES = {
@@ -53,10 +53,6 @@ class TrackedPhase:
     runs: tuple[PhaseInRun, ...]  # those in which it was found
     stops_scaling_at: int | None  # the run from which its efficiency stays under STOPS_SCALING
     cause: str | None  # then, the weakest of its scalings in its last run
-
-
-def working_threads(trace: Trace) -> int:
-    return trace.ranks + int(np.count_nonzero(np.bincount(trace.bursts.location)[trace.ranks :]))
 
 
 def tracked_phase(

@@ -78,7 +78,7 @@ class _Assembly:
             *cautions.about_clocks(trace, self._processes),
             *cautions.about_communication(trace, started, self._communicators.inter),
             *cautions.about_jobs(self._processes),
-            *cautions.about_openmp(self._processes),
+            *cautions.about_runtimes(self._processes),
         )
 
     def _read_streams(self) -> tuple[Started, Shares]:

@@ -82,9 +82,11 @@ def about_communication(trace: Trace, started: Started, inter: set[int]) -> Iter
 def about_jobs(processes: list[Process]) -> Iterator[str]:
     jobs = {process.facts["job"] for process in processes if not process.facts["spawned"]}
     if len(jobs) > 1:
-        yield f"the command started {len(jobs)} MPI jobs, whose ranks are numbered one after another"
+        yield f"the command started {len(jobs)} MPI jobs, whose ranks are numbered in turn"
 
 
-def about_openmp(processes: list[Process]) -> Iterator[str]:
+def about_runtimes(processes: list[Process]) -> Iterator[str]:
+    if any(process.definitions["unknown_python"] for process in processes):
+        yield "calls from Python have no sites: this version of Python keeps its frames elsewhere"
     if any(process.definitions["openmp_tasks"] for process in processes):
         yield "OpenMP tasks that run while a thread waits at a barrier are counted as waiting"

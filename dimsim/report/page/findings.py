@@ -1,8 +1,11 @@
 """The sections that judge the run: the verdict, what to fix, and efficiency."""
 
+from contextlib import suppress
+
 from matplotlib.ticker import PercentFormatter
 
 from dimsim.analysis.progress import efficiency_over_time, efficiency_per_iteration
+from dimsim.errors import DimsimError
 from dimsim.report.efficiency import FactorRow, column_titles, fact_rows, factor_rows
 from dimsim.report.explanation import explanation_facts, explanation_tables
 from dimsim.report.figures import new_figure
@@ -58,8 +61,14 @@ def advice(subject: Subject) -> Html:
     result = subject.explanation
     tables = explanation_tables(result)
     parts = []
+    if subject.efficiency.weakest_factor == "computation_scaling":
+        with suppress(DimsimError):  # the section on tracking says why
+            parts.append(tag("p", tag("b", "Across the runs. "), subject.tracking.verdict))
     if result.advice:
         tables.pop()
+        parts.append(
+            tag("p", "The share of this run that each change saves, on its own, in a replay:")
+        )
         parts.append(tag("ol", *map(_advice_item, result.advice), class_="advice"))
     elif result.machine is not None:
         parts.append(tag("p", "No change that was tried saves a noticeable share of this run."))

@@ -9,4 +9,8 @@ if (data.timeline) {
 }
 if (data.matrix) new Matrix(document.getElementById("matrix"), data.matrix);
 if (data.sweep) new Sliders(document.getElementById("sliders"), data.sweep);
+// In a notebook's frame, a link to "#section" would load the notebook's own address.
+for (const link of document.querySelectorAll("nav a")) {
+  link.onclick = (event) => (event.preventDefault(), document.querySelector(link.getAttribute("href")).scrollIntoView());
+}
 document.body.dataset.ready = "yes";

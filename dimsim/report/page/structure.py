@@ -1,7 +1,6 @@
 """The sections on the program's structure: its phases, their insides, and their future."""
 
 from dimsim.analysis.folding import fold
-from dimsim.analysis.tracking import track
 from dimsim.errors import InputError
 from dimsim.report.clusters import (
     clusters_figure,
@@ -29,7 +28,7 @@ def clusters(subject: Subject) -> Html:
 
 def tracking(subject: Subject) -> Html:
     _require_series(subject)
-    result = track([*subject.traces[:-1], subject.clustering], weak=subject.weak)
+    result = subject.tracking
     return joined(
         [
             tag("p", tracks_summary(result)),

@@ -8,6 +8,7 @@ from typing import Any, Protocol, TypeVar
 from dimsim.analysis.activities import timed
 from dimsim.analysis.clustering import Clustering, cluster
 from dimsim.analysis.rows import thread_locations
+from dimsim.analysis.tracking import Tracking, track
 from dimsim.errors import DimsimError, InputError
 from dimsim.machine import Machine
 from dimsim.report.markup import Html, note
@@ -73,6 +74,10 @@ class Subject:
     @cached_property
     def clustering(self) -> Clustering:
         return cluster(self.trace)
+
+    @cached_property
+    def tracking(self) -> Tracking:
+        return track([*self.traces[:-1], self.clustering], weak=self.weak)
 
     @cached_property
     def explanation(self) -> Explanation:

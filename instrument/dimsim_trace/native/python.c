@@ -120,6 +120,7 @@ EXPORT void dimsim_python_start(const Layout *measured) {
     process.python = true;
     Stream *s = recorder_enter();
     if (!s) return;
+    if (!measured) DEFINE("\"is\":\"unknown_python\"");
     put_mark(s, ENTER, (Word)PYTHON_START << 32, 0); /* from the start of the stream */
     put_mark(s, LEAVE, 0, now(s));
     busy = false;
