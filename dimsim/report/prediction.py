@@ -38,6 +38,8 @@ def print_prediction(result: "Result") -> None:
         ours, block = terminal.size(placed.network_bytes), terminal.size(placed.block_network_bytes)
         facts.append(("Placement", f"{ours} cross the network, against {block} in block order"))
         facts.append(("Each rank's node", _nodes(placed.nodes)))
+    for link in result.hottest_links[:1]:
+        facts.append(("Hottest link", f"{link.link}, {100 * link.utilisation:.1f} % used"))
     facts += [
         ("Machine", f"{result.machine} ({result.model} model)"),
         ("Ranks", f"{len(ends):,}; the first ends at {terminal.seconds(min(ends), 7)}"),

@@ -11,6 +11,7 @@ from dimsim.machine import Machine
 from dimsim.machine.whatifs import Noise
 from dimsim.replay.lowering.unmodelled import Unmodelled, unmodelled_calls
 from dimsim.replay.networks import NetworkModel
+from dimsim.replay.networks.link_use import Link
 from dimsim.replay.runner import Replay, replay
 from dimsim.study.whatifs import apply_whatifs
 from dimsim.trace import Trace
@@ -59,6 +60,12 @@ class Result:
             raise ValueError("call simulate with predict_trace=True to get the predicted trace")
         return self.predicted
 
+    @property
+    def hottest_links(self) -> list[Link]:
+        """The busiest shared links, if the machine has any."""
+        use = self.replay.outcome.link_use
+        return [] if use is None else use.hottest()
+
     def to_dict(self) -> dict[str, Any]:
         return {
             "runtime_s": self.runtime_s,
@@ -72,6 +79,7 @@ class Result:
             "unmodelled": [asdict(entry) for entry in self.unmodelled],
             **asdict(self.irregularities),
             "repaired_messages": self.repaired_messages,
+            "hottest_links": [asdict(link) for link in self.hottest_links],
             "noise": self.noise and asdict(self.noise),
             "placement": self.placement and self.placement.to_dict(),
             "warnings": self.warnings,

@@ -25,6 +25,10 @@ def command(
         Path | None,
         typer.Option("--output", "-o", metavar="TRACE", help="Write the predicted run as a trace."),
     ] = None,
+    plot: Annotated[
+        Path | None,
+        typer.Option("--plot", metavar="FILE", help="Draw how busy each shared link was."),
+    ] = None,
     json: JsonOption = False,
 ) -> None:
     """Predict the run time on a machine.
@@ -42,7 +46,14 @@ def command(
         from dimsim.formats.saving import format_for, save
 
         format_for(output)
+    if plot:
+        from dimsim.report.figures import picture_format, save_figure
+        from dimsim.report.links import links_figure
+
+        picture_format(plot)
     result = simulate(trace, target, engine=engine, window=window, predict_trace=bool(output))
     if output:
         result.warnings.extend(save(result.trace, output))
+    if plot:
+        save_figure(links_figure(result.replay.outcome.link_use), plot)
     emit(result.to_dict(), json, lambda: print_prediction(result))
