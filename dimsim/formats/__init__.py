@@ -16,13 +16,7 @@ def locate(path: Path) -> tuple[str, Path] | None:
     """The format that a path belongs to, and the file or folder to read; None if it is no trace."""
     head = b"" if path.is_dir() else read_head(path)
     for name in _READERS:
-        try:
-            reader = import_module(f"{__name__}.{name}")
-        except ModuleNotFoundError as error:
-            if error.name != f"{__name__}.{name}":
-                raise
-            continue
-        located = reader.locate(path, head)
+        located = import_module(f"{__name__}.{name}").locate(path, head)
         if located is not None:
             return name, located
     return None

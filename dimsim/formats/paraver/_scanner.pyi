@@ -1,15 +1,13 @@
 from pathlib import Path
 from typing import Any
 
-from dimsim.formats.paraver._records import RecordParser
+from dimsim.formats.paraver._columns import Columns
 from dimsim.formats.paraver.header import Header
 from dimsim.trace.table import Column
 
 OWN_RANK: int
 
-def return_free_memory() -> None: ...
-
-class Scanner(RecordParser):
+class Scanner(Columns):
     has_samples: bool
     late_records: int
     overlapping_states: int

@@ -1,4 +1,4 @@
-"""One pass from records to columns. Rows are kept in file order, and grouped by location last."""
+"""One pass over the records, which follows each thread through its states, calls and readings."""
 
 import numpy as np
 
@@ -9,16 +9,8 @@ from libcpp.string cimport string
 from libcpp.unordered_map cimport unordered_map
 from libcpp.vector cimport vector
 
+from dimsim.formats.paraver._columns cimport Columns, Growing
 from dimsim.formats.paraver._records cimport *
-
-cdef extern from "growing.h" nogil:
-    cppclass Growing[T]:
-        size_t size()
-        T& operator[](size_t)
-        void push_back(T) except +
-        void fill_to(size_t, T) except +
-        void release()
-    void trim_heap()
 
 cdef extern from *:
     int lowest_bit "__builtin_ctzll"(uint64_t) nogil
@@ -30,11 +22,6 @@ cdef enum:
 
 cpdef enum:
     OWN_RANK = -2  # as a collective's root; otherwise NONE, or a rank in the communicator
-
-ctypedef fused number:
-    int16_t
-    int32_t
-    int64_t
 
 
 cdef struct Details:  # of a call, gathered from the records at its entry
@@ -57,40 +44,7 @@ cdef struct Thread:
     uint64_t read_now, read_earlier
 
 
-cdef object drain(Growing[number]& values, const int32_t[::1] places=None):
-    """Moves a column into an array, row i to places[i], so that only one exists twice at a time."""
-    array = np.empty(values.size(), f"i{sizeof(number)}")
-    cdef number[::1] out = array
-    cdef size_t row
-    cdef bint in_order = places is None
-    with nogil:
-        for row in range(values.size()):
-            out[row if in_order else places[row]] = values[row]
-    values.release()
-    return array
-
-
-cdef class Grouping:
-    """A stable counting sort of rows by location."""
-
-    cdef Growing[int32_t] location
-
-    cdef tuple finish(self, size_t locations):
-        """The sorted locations, and each row's place among them."""
-        counts = np.zeros(locations, np.int32)
-        cdef int32_t[::1] free = counts
-        cdef size_t row
-        for row in range(self.location.size()):
-            free[self.location[row]] += 1
-        free = np.cumsum(counts, dtype=np.int32) - counts
-        for row in range(self.location.size()):
-            free[self.location[row]] += 1
-            self.location[row] = free[self.location[row]] - 1
-        places = drain[int32_t](self.location)
-        return np.repeat(np.arange(locations, dtype=np.int32), counts), places
-
-
-cdef class Scanner(RecordParser):
+cdef class Scanner(Columns):
     """Reads each thread's records in time order, and sets aside those that come too late.
 
     If `late_records` is not 0 at the end, scan again with this scanner as `earlier`, and they are
@@ -103,21 +57,10 @@ cdef class Scanner(RecordParser):
     cdef vector[int64_t] late_fields  # for each record, its number of fields and then the fields
     cdef vector[vector[pair[int64_t, size_t]]] late  # by slot: time, place in late_fields
 
-    cdef Grouping calls, bursts, overheads, events, samples, collectives
-    cdef Growing[int64_t] call_begin, call_end, burst_begin, burst_end
-    cdef Growing[int16_t] call_function
-    cdef Growing[int32_t] call_site, sample_site, collective_call, root, done_after, turn
-    cdef Growing[int64_t] overhead_begin, overhead_end, overhead_state
-    cdef Growing[int64_t] event_time, event_type, event_value, sample_time
-    cdef Growing[int64_t] sent, received
-    cdef Growing[int32_t] communicator, sender, receiver, tag
-    cdef Growing[int64_t] size, logical_send, physical_send, logical_receive, physical_receive
-    cdef vector[Growing[int64_t]] burst_counts, sample_counts
     cdef vector[int16_t] function_of_value
-    cdef vector[int64_t] function_values, counter_types, communicator_ids
+    cdef vector[int64_t] function_values, communicator_ids
     cdef unordered_map[int64_t, int32_t] communicator_of_id
     cdef size_t next_counter
-    cdef vector[Growing[int32_t]] message_details
     cdef vector[int32_t] next_details  # of the next message, if it has this sender and time:
     cdef pair[int32_t, int64_t] detailed
     cdef unordered_map[string, int32_t] site_of_stack
@@ -133,10 +76,7 @@ cdef class Scanner(RecordParser):
         super().__init__(header, path)
         self.sampled = sampled
         self.slots = np.where(wanted, NONE, UNWANTED).tolist()
-        self.message_details.resize(self.codes.message_details)
         self.function_of_value.assign(MOST_FUNCTIONS, NONE)
-        self.calls, self.bursts, self.overheads = Grouping(), Grouping(), Grouping()
-        self.events, self.samples, self.collectives = Grouping(), Grouping(), Grouping()
         if earlier is not None:
             self.second_pass = True
             self.late_fields.swap(earlier.late_fields)
@@ -506,83 +446,7 @@ cdef class Scanner(RecordParser):
         tables["communicator_ids"] = self.communicator_ids
         cdef dict sites = self.site_of_stack
         tables["stacks"] = sorted(sites, key=sites.get)
-        location, places = self.calls.finish(locations)
-        tables["calls"] = {
-            "location": location,
-            "begin": drain[int64_t](self.call_begin, places),
-            "end": drain[int64_t](self.call_end, places),
-            "function": drain[int16_t](self.call_function, places),
-            "site": drain[int32_t](self.call_site, places),
-        }
-        call_places = places
-        places = self.collectives.finish(locations)[1]
-        tables["collectives"] = {
-            "call": call_places[drain[int32_t](self.collective_call, places)],
-            "sent": drain[int64_t](self.sent, places),
-            "received": drain[int64_t](self.received, places),
-            "communicator": drain[int32_t](self.communicator, places),
-            "root": drain[int32_t](self.root, places),
-            "done_after": drain[int32_t](self.done_after, places),
-            "turn": drain[int32_t](self.turn, places),
-        }
-        del call_places
-        location, places = self.bursts.finish(locations)
-        tables["bursts"] = {
-            "location": location,
-            "begin": drain[int64_t](self.burst_begin, places),
-            "end": drain[int64_t](self.burst_end, places),
-        }
-        tables["counters"] = self.drain_counts(self.burst_counts, places)
-        location, places = self.overheads.finish(locations)
-        tables["overheads"] = {
-            "location": location,
-            "begin": drain[int64_t](self.overhead_begin, places),
-            "end": drain[int64_t](self.overhead_end, places),
-            "state": drain[int64_t](self.overhead_state, places),
-        }
-        location, places = self.events.finish(locations)
-        tables["events"] = {
-            "location": location,
-            "time": drain[int64_t](self.event_time, places),
-            "type": drain[int64_t](self.event_type, places),
-            "value": drain[int64_t](self.event_value, places),
-        }
-        location, places = self.samples.finish(locations)
-        tables["samples"] = {
-            "location": location,
-            "time": drain[int64_t](self.sample_time, places),
-            "site": drain[int32_t](self.sample_site, places),
-        }
-        tables["sample_counters"] = self.drain_counts(self.sample_counts, places)
-        details = tables["message_details"] = {}
-        for slot in range(self.message_details.size()):
-            if self.message_details[slot].size():
-                self.message_details[slot].fill_to(self.sender.size(), NONE)
-                details[self.codes.message_detail + slot] = drain[int32_t](self.message_details[slot])
-        tables["messages"] = {
-            "sender": drain[int32_t](self.sender),
-            "receiver": drain[int32_t](self.receiver),
-            "tag": drain[int32_t](self.tag),
-            "bytes": drain[int64_t](self.size),
-            "logical_send": drain[int64_t](self.logical_send),
-            "physical_send": drain[int64_t](self.physical_send),
-            "logical_receive": drain[int64_t](self.logical_receive),
-            "physical_receive": drain[int64_t](self.physical_receive),
-        }
-        return tables
-
-    cdef dict drain_counts(self, vector[Growing[int64_t]]& counts, places):
-        columns = {}
-        for counter in range(counts.size()):
-            if counts[counter].size():
-                counts[counter].fill_to(len(places), NONE)
-                column = drain[int64_t](counts[counter], places)
-                columns[self.counter_types[counter]] = np.maximum(column, NONE, out=column)
-        return columns
-
-
-def return_free_memory():
-    trim_heap()
+        return tables | self.drain_tables(locations)
 
 
 cdef inline int32_t small(int64_t value) noexcept nogil:

@@ -24,7 +24,12 @@ public:
     ~Growing() { release(); }
 
     size_t size() const { return count; }
-    T& operator[](size_t row) { return values[row]; }
+    T& operator[](size_t row) {
+#ifdef __SANITIZE_ADDRESS__  // it knows nothing of the bounds within mapped memory
+        if (row >= count) std::abort();
+#endif
+        return values[row];
+    }
 
     void push_back(T value) {
         if (__builtin_expect(count == room, 0)) grow();

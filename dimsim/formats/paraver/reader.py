@@ -7,7 +7,8 @@ import numpy as np
 
 from dimsim.errors import InputError
 from dimsim.formats.paraver import _linking, cautions, codes
-from dimsim.formats.paraver._scanner import Scanner, return_free_memory
+from dimsim.formats.paraver._columns import return_free_memory
+from dimsim.formats.paraver._scanner import Scanner
 from dimsim.formats.paraver.code_places import Sites, burst_sites, with_regions
 from dimsim.formats.paraver.collectives import with_collectives
 from dimsim.formats.paraver.devices import with_device_work
