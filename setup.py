@@ -9,6 +9,10 @@ from setuptools import Extension, find_packages, setup
 # Fused multiply-add would make the compiled engines round differently from the SimPy one.
 COMPILE_FLAGS = ["-O3", "-g0", "-ffp-contract=off"]
 HEADERS = sorted(Path("dimsim").rglob("*.h"))
+# Cython's support code for typed arrays, compiled once and not again in every module.
+RUNTIME = Extension(
+    "dimsim._cython_runtime", ["build/cython/runtime.c"], extra_compile_args=COMPILE_FLAGS
+)
 DIRECTIVES = {
     "language_level": 3,
     "boundscheck": False,
@@ -36,9 +40,14 @@ setup(
         "dimsim_configs",
     ],
     package_dir={"dimsim_trace": "instrument/dimsim_trace", "dimsim_configs": "configs"},
-    package_data={"": ["py.typed", "*.pyi"], "dimsim_configs": ["**/*.yaml", "**/*.csv"]},
+    package_data={
+        "": ["py.typed", "*.pyi", "*.cu", "*.css", "*.html", "*.js"],
+        "dimsim_configs": ["**/*.yaml", "**/*.csv"],
+        "dimsim_trace": ["**/*.c", "**/*.h", "boot/*.py"],
+    },
     ext_modules=cythonize(
-        [extension(source) for source in sorted(Path("dimsim").rglob("*.pyx"))],
+        [RUNTIME, *map(extension, sorted(Path("dimsim").rglob("*.pyx")))],
+        shared_utility_qualified_name=RUNTIME.name,
         build_dir="build/cython",
         compiler_directives=DIRECTIVES,
     ),
