@@ -9,6 +9,7 @@ from dimsim.replay.lowering.builder import Builder
 from dimsim.replay.plan import ELAPSE, Action
 from dimsim.trace import Trace
 from dimsim.trace._search import first_after
+from dimsim.trace.mpi import CallKind, calls_of_kind
 from dimsim.trace.nesting import location_ends
 from dimsim.trace.table import Column
 from dimsim.trace.tables import Intervals
@@ -80,4 +81,8 @@ def add_computation(builder: Builder, durations: Durations) -> None:
 def add_measured_calls(builder: Builder, kept: Column) -> None:
     rows = np.flatnonzero(kept)
     calls = builder.trace.calls
-    builder.add(rows, Action.BUSY, cost=ELAPSE, amount=calls.end[rows] - calls.begin[rows])
+    amount = calls.end[rows] - calls.begin[rows]
+    finalize = calls_of_kind(builder.trace, CallKind.FINALIZE)[rows]
+    if finalize.any():  # what it takes beyond the quickest rank's is waiting
+        amount[finalize] = amount[finalize].min()
+    builder.add(rows, Action.BUSY, cost=ELAPSE, amount=amount)

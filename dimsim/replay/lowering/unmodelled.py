@@ -29,7 +29,11 @@ def _without_rule(trace: Trace, *kinds: CallKind) -> Column:
 
 def keeps_measured_time(trace: Trace, model: str) -> Column:
     """A mask over the calls."""
-    return _without_rule(trace, *_ALWAYS_KEPT, *(() if model == "dimemas" else _LOCAL))
+    kept = _without_rule(trace, *_ALWAYS_KEPT, *(() if model == "dimemas" else _LOCAL))
+    finalize = calls_of_kind(trace, CallKind.FINALIZE)
+    if np.count_nonzero(finalize) < trace.ranks:  # those in the window only wait for the rest
+        kept &= ~finalize
+    return kept
 
 
 def unmodelled_calls(trace: Trace, model: str) -> list[Unmodelled]:
