@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-COMPILED := $(shell find dimsim -name '*.pyx' -o -name '*.pxd' -o -name '*.h')
+COMPILED := $(shell find dimsim -name '*.pyx' -o -name '*.pxd' -o -name '*.pxi' -o -name '*.h')
 
 # MPI comes from PyPI only where the machine has none: a second one would shadow the first.
 MPI := $(if $(shell command -v mpicc),mpi,mpich)

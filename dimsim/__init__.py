@@ -28,6 +28,7 @@ _HOMES = {
     "extrapolate": "study.extrapolate",
     "filter_file": "analysis.reducing",
     "filter_trace": "analysis.reducing",
+    "find_iterations": "analysis.iterations",
     "fit_forest": "compute.forest.fitting",
     "fold": "analysis.folding",
     "histogram": "analysis.histogram",

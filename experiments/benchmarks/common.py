@@ -1,4 +1,4 @@
-"""What the benchmarks share: whole-process timing, the synthetic workloads, and the result table."""
+"""What the benchmarks share: whole-process timing, synthetic workloads, and the result table."""
 
 import os
 import subprocess
