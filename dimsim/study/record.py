@@ -12,6 +12,7 @@ from typing import Any, Literal
 from dimsim_trace import symbols
 from dimsim_trace.build import recorder_for
 from dimsim_trace.counters import plan_counters
+from dimsim_trace.cuda import cupti_for
 from dimsim_trace.errors import CannotRecordError
 from dimsim_trace.launch import Launch, plan_launch, run
 
@@ -20,7 +21,7 @@ from dimsim.files import limits
 from dimsim.files.reading import StrPath
 from dimsim.files.writing import write_text
 from dimsim.formats.recording import folder as files
-from dimsim.formats.recording.cautions import about_truncation
+from dimsim.formats.recording.cautions import about_gpu_recording, about_truncation
 from dimsim.formats.recording.names import module_of
 
 MAX_DEPTH = 64
@@ -65,6 +66,7 @@ def record(
     depth: int = 1,
     counters: Sequence[str] = (),
     sample_s: float | None = None,
+    gpu: bool = False,
     mpi: str | None = None,
     force: bool = False,
     progress: Callable[[str], object] = lambda text: None,
@@ -77,6 +79,8 @@ def record(
     """
     words = _checked_command(command)
     _check_options(clock, depth, sample_s)
+    if gpu and clock == "cpu":
+        raise InputError("--gpu needs the wall clock, which the host and the GPU share")
     folders = _folders(Path(output), ranks)
     for folder in folders.values():
         _check_free(folder, force)
@@ -85,6 +89,7 @@ def record(
         launches = {folder: plan_launch(words, count, mpi) for count, folder in folders.items()}
         first = next(iter(launches.values()))
         leads = first.placement is None or first.placement.rank == 0
+        cupti = {"CUPTI": str(cupti_for(first))} if gpu else {}
         recorder = recorder_for(first.mpi, progress if leads else lambda text: None)
     except CannotRecordError as error:
         raise InputError(str(error)) from None
@@ -96,25 +101,28 @@ def record(
         "functions": recorder.functions,
         "counter_sets": plan.sets,
         "sample_ns": sample_ns,
+        "gpu": gpu,
         "warnings": plan.warnings,
     }
     settings = {"DEPTH": str(depth), "SAMPLE_NS": str(sample_ns), "COUNTERS": plan.setting}
     runs, warnings = [], list(plan.warnings)
     for folder, launch in launches.items():
-        cpu_clock = clock == "cpu" or (clock == "auto" and launch.crowded)
+        cpu_clock = clock == "cpu" or (clock == "auto" and launch.crowded and not gpu)
         own = {"FOLDER": str(folder.absolute()), "CPU_CLOCK": str(int(cpu_clock))}
         if leads:
             _prepare(folder, manifest, _crowding_warnings(launch, cpu_clock))
             if launch.placement:  # the launcher may kill this process before it can say so
                 progress(f"recording to {folder}")
         code = run(
-            launch.with_recorder(recorder.library, settings | own),
+            launch.with_recorder(recorder.library, settings | cupti | own),
             launch.mpi.environment(crowded=launch.crowded),
             as_rank=launch.placement is not None,
         )
         if not leads:
             return Recording((), code)
         outcome, remarks = _conclude(folder, code, others_running=launch.placement is not None)
+        if gpu and outcome.path:
+            remarks += about_gpu_recording(files.read_processes(folder)[0], running=bool(launch.placement))
         runs.append(outcome)
         warnings += [*_crowding_warnings(launch, cpu_clock), *remarks]
         if code or outcome.path is None:

@@ -26,6 +26,7 @@ class Locations(Table):
     thread: Column = column(np.int32)  # numbered within the rank; 0 is the main thread
     kind: Column = column(np.uint8, LocationKind.THREAD)
     node: Column = column(np.int32, NONE)  # in Trace.node_names
+    device: Column = column(np.int32, NONE)  # streams on one GPU share it; NONE: the rank's own
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

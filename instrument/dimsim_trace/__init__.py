@@ -14,6 +14,13 @@ __all__ = ["event", "include_dir", "pause", "region", "resume"]
 _process = ctypes.PyDLL(None) if "DIMSIM_TRACE_FOLDER" in os.environ else None
 _recorder = _process if hasattr(_process, "dimsim_trace_pause") else None
 
+# Nsight's tools name themselves here; so does the recorder, which has the regions already.
+_nvtx = None
+if "NVTX_INJECTION64_PATH" in os.environ and "DIMSIM_TRACE_CUPTI" not in os.environ:
+    from dimsim_trace.cuda import load_nvtx
+
+    _nvtx = load_nvtx()
+
 
 def _encoded(name: str) -> bytes:
     if not isinstance(name, str):
@@ -30,8 +37,12 @@ class region(ContextDecorator):
     def __enter__(self) -> None:
         if _recorder:
             _recorder.dimsim_trace_region_begin(self._name)
+        if _nvtx:
+            _nvtx.nvtxRangePushA(self._name)
 
     def __exit__(self, *exception: object) -> None:
+        if _nvtx:
+            _nvtx.nvtxRangePop()
         if _recorder:
             _recorder.dimsim_trace_region_end()
 

@@ -46,6 +46,9 @@ def command(
         str | None,
         typer.Option("--sample", metavar="PERIOD", help="Sample stack and counters, as in 2ms."),
     ] = None,
+    gpu: Annotated[
+        bool, typer.Option("--gpu", help="Also record CUDA kernels, copies and NVTX ranges.")
+    ] = False,
     mpi: Annotated[
         str | None,
         typer.Option(
@@ -75,6 +78,7 @@ def command(
         depth=depth,
         counters=counters or (),
         sample_s=_period(sample),
+        gpu=gpu,
         mpi=mpi,
         force=force,
         progress=lambda text: note(f"dimsim: {text}"),

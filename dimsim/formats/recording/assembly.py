@@ -1,5 +1,6 @@
 """Builds one Trace from the streams of all processes."""
 
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -54,6 +55,7 @@ class _Assembly:
         self._others = [(p.rank, thread) for p in processes for thread in p.threads[1:]]
         self._timelines: list[Timeline] = []
         self._turns: list[Column] = []
+        self._seen_cpu_ns: Counter[int] = Counter()
         self._call_count = self._empty_polls = 0
 
     def trace(self) -> Trace:
@@ -66,9 +68,14 @@ class _Assembly:
         # With CPU clocks only the turns tell which of two threads' calls came first.
         in_turns = trace if turns is None else trace.replace(calls=trace.calls.replace(begin=turns))
         trace = trace.replace(collectives=match_collectives(in_turns).collectives)
+        if self._manifest.get("gpu"):
+            from dimsim.formats.recording.devices import with_devices
+
+            trace = with_devices(trace, self._processes, self._clocks)
         if len(trace.node_names) > 1 and not self._cpu_time:
             trace = in_causal_order(trace)
         ends = [trace.runtime_ns, *(getattr(trace, n).end.max(initial=0) for n in _TABLES[:4])]
+        ends.append(trace.device_work.end.max(initial=0))
         ends += [getattr(trace, name).time.max(initial=0) for name in _TABLES[4:]]
         cut = cautions.about_truncation(self._processes, self._ranks)
         trace = trace.replace(runtime_ns=int(max(ends)), truncated=bool(cut))
@@ -76,8 +83,9 @@ class _Assembly:
             *cut,
             *map(str, self._manifest["warnings"]),
             *cautions.about_clocks(trace, self._processes),
+            *cautions.about_unseen_threads(trace, self._processes, self._seen_cpu_ns),
             *cautions.about_communication(trace, started, self._communicators.inter),
-            *cautions.about_jobs(self._processes),
+            *cautions.about_jobs(self._processes, self._communicators.loose_links),
             *cautions.about_runtimes(self._processes),
         )
 
@@ -120,7 +128,9 @@ class _Assembly:
         if self._others:
             turns = records.optional(calls, 3, 2**62) if on_cpu_clock else timeline.calls.begin
             self._turns.append(turns)
-        if not on_cpu_clock:
+        if on_cpu_clock:
+            self._seen_cpu_ns[process.rank] += int(timeline.span.max(initial=0))
+        else:
             timeline.on_clock(self._clocks[process.host])
         if self._cpu_time:
             self._stop_clock_in_calls(timeline)

@@ -13,6 +13,7 @@ from dimsim.trace import Operation, Trace
 
 _SHORT_BURST_NS = 100_000
 _RANKS_NAMED = 8
+_UNSEEN_SHARE, _UNSEEN_NS_A_RANK = 0.05, 20_000_000  # MPI's own threads stay below these
 
 
 def _ranks(ranks: list[int]) -> str:
@@ -25,6 +26,8 @@ def about_truncation(processes: list[Process], ranks: int) -> list[str]:
     for process in processes:
         if process.faults:
             by_cause[process.faults[0]].append(process.rank)
+        elif process.definitions["abort"]:
+            by_cause["it called MPI_Abort"].append(process.rank)
         elif not process.ended_well:
             when = "after" if process.definitions["finalize"] else "before"
             by_cause[f"it breaks off {when} MPI_Finalize"].append(process.rank)
@@ -54,12 +57,31 @@ def about_clocks(trace: Trace, processes: list[Process]) -> Iterator[str]:
             return
 
 
+def about_unseen_threads(
+    trace: Trace, processes: list[Process], seen_ns: Counter[int]
+) -> Iterator[str]:
+    """On the CPU clock, a thread that waits for unrecorded ones shows nothing of their work."""
+    unseen = sum(
+        max(0, end.get("cpu_ns", 0) - seen_ns[process.rank])
+        for process in processes
+        for end in process.definitions["exit"]
+        if process.rank in seen_ns
+    )
+    useful = int(trace.bursts.duration.sum())
+    if unseen > max(_UNSEEN_SHARE * useful, _UNSEEN_NS_A_RANK * len(processes)):
+        yield (
+            f"threads that use neither MPI nor OpenMP ran for {unseen / 1e9:.3g} s, beside "
+            f"{useful / 1e9:.3g} s of recorded compute, and predictions leave that out; "
+            "record with one thread a rank, or with a core for each and --clock wall"
+        )
+
+
 def about_communication(trace: Trace, started: Started, inter: set[int]) -> Iterator[str]:
     messages, paused = trace.messages, "paused" in trace.overhead_names
     hint = "; pause and resume only where no message is under way" if paused else ""
     unreceived = np.count_nonzero(messages.post_call < 0)
     unsent = np.count_nonzero(messages.send_call < 0)
-    if unreceived or unsent:
+    if paused and (unreceived or unsent):
         yield f"{unreceived:,} sends have no receive and {unsent:,} receives no send{hint}"
     send, receive = message_calls(trace)
     early = np.count_nonzero(trace.calls.end[receive] < trace.calls.begin[send])
@@ -79,7 +101,9 @@ def about_communication(trace: Trace, started: Started, inter: set[int]) -> Iter
         )
 
 
-def about_jobs(processes: list[Process]) -> Iterator[str]:
+def about_jobs(processes: list[Process], loose_links: int) -> Iterator[str]:
+    if loose_links:
+        yield "some processes that the program spawned or connected to were not recorded"
     jobs = {process.facts["job"] for process in processes if not process.facts["spawned"]}
     if len(jobs) > 1:
         yield f"the command started {len(jobs)} MPI jobs, whose ranks are numbered in turn"
@@ -90,3 +114,22 @@ def about_runtimes(processes: list[Process]) -> Iterator[str]:
         yield "calls from Python have no sites: this version of Python keeps its frames elsewhere"
     if any(process.definitions["openmp_tasks"] for process in processes):
         yield "OpenMP tasks that run while a thread waits at a barrier are counted as waiting"
+
+
+def about_gpu_recording(processes: list[Process], running: bool = False) -> Iterator[str]:
+    """What went wrong with CUPTI, if anything. Processes may still be `running`."""
+    faults = [fault for process in processes for fault in process.definitions["gpu_fault"]]
+    for step, cause in dict.fromkeys((fault["step"], str(fault["cause"])) for fault in faults):
+        advice = "set DIMSIM_CUPTI to a libcupti.so that suits the driver"
+        if "MULTIPLE_SUBSCRIBERS" in cause or "MAX_LIMIT" in cause:
+            advice = "another profiler (Nsight, PyTorch's) holds it: run without that"
+        elif "PRIVILEGES" in cause:
+            advice = "ask the administrator for permission to profile the GPU"
+        yield f"GPU work was not recorded, because CUPTI failed to {step} ({cause}); {advice}"
+    started = [process for process in processes if process.definitions["gpu_start"]]
+    if not started and not faults:
+        yield "no GPU work was recorded: the program never started CUDA, or found no NVIDIA driver"
+    if lost := sum(end["lost"] for process in started for end in process.definitions["gpu_end"]):
+        yield f"{lost:,} kernels or copies are missing: dropped by CUPTI, or unfinished at exit"
+    if not running and not all(process.definitions["gpu_end"] for process in started):
+        yield "the last kernels and copies are missing: CUPTI hands them over at a normal exit"

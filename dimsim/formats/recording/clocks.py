@@ -122,6 +122,7 @@ def _delayed(trace: Trace, host: int, times: Column, delays: Column) -> Trace:
 
     spans = ("calls", "bursts", "overheads", "regions")
     return trace.replace(
+        device_work=later(trace.device_work, "begin", "end", "launched"),
         **{name: later(getattr(trace, name), "begin", "end") for name in spans},
         **{name: later(getattr(trace, name), "time") for name in ("events", "samples")},
     )

@@ -129,6 +129,8 @@ class ProcessCommunication:
             tag=np.where(collective, second >> 56, second >> 32),
             bytes=np.where(collective, bits(second, 0, 56), size),
             received=third,
+            open=(records.kind[rows] == Kind.RECEIVE)
+            & ((bits(head, 0, 24) == _NO_PEER) | (second >> 32 == _ANY_TAG)),
         )
 
     def finish(self) -> tuple[Started, Shares]:
@@ -139,8 +141,6 @@ class ProcessCommunication:
             rank=np.full(len(local), self._rank),
             communicator=index,
             peer=np.where(local.peer == _OWN_RANK, self._rank, peer),
-            open=(local.kind == Kind.RECEIVE)
-            & ((local.peer == _NO_PEER) | (local.tag == _ANY_TAG)),
         )
         shares = Shares.concatenate(self._shares)
         row, found = looked_up(local.key, shares.key)
@@ -163,7 +163,9 @@ def _ended(rows: Started, endings: Endings) -> Started:
 
     status, claim = by_row(Kind.DONE, endings.status), by_row(Kind.CLAIM, endings.call)
     settled = (status >= 0) & (rows.kind == Kind.RECEIVE)
+    awaits_status = _has(rows, Flag.PENDING) & ~_has(rows, Flag.MATCHED)
     rows = rows.replace(
+        open=rows.open & awaits_status & ~settled,
         peer=np.where(settled & (rows.peer == _NO_PEER), bits(status, 0, 24), rows.peer),
         tag=np.where(settled & (rows.tag == _ANY_TAG), status >> 32, rows.tag),
         call=np.where(claim >= 0, claim, rows.call),

@@ -39,6 +39,7 @@ class Communicators:
         }
         self._worlds = {p.rank: (p.rank - p.facts["rank"], p.facts["size"]) for p in processes}
         self._links = self._pair_links()
+        self.loose_links = sum((link, 1 - side) not in self._links for link, side in self._links)
         self._views = {process.rank: self._identify(process.rank) for process in processes}
         self._starts = np.cumsum([0, *map(len, self._groups)])
         self._ranks = np.concatenate([*self._groups, [NONE]])
@@ -56,7 +57,7 @@ class Communicators:
         known = (group >= 0) & (peers >= 0) & (place < self._starts[group + 1])
         return index, self._ranks[np.where(known, place, -1)]
 
-    def _pair_links(self) -> dict[Hashable, tuple[int, Definition]]:
+    def _pair_links(self) -> dict[tuple[Hashable, int], tuple[int, Definition]]:
         """One process's definition of each side of each link between jobs.
 
         A port can serve many times, so this adds the link's turn to its name.

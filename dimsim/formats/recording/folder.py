@@ -24,7 +24,7 @@ REFUSAL = "refused.txt"
 
 Definition = dict[str, Any]
 
-_PROCESS_FILE = re.compile(r"([0-9a-f]+-\d+)\.(?:jsonl|(\d{1,5})\.(?:events|tail))")
+_PROCESS_FILE = re.compile(r"([0-9a-f]+-\d+)\.(?:jsonl|gpu|(\d{1,5})\.(?:events|tail))")
 _TAIL_HEADER_WORDS = 3
 
 

@@ -24,6 +24,7 @@ class Kind(IntEnum):
     EVENT = 14
     READING = 15
     PAUSE = 16
+    DONE_TIMED = 17
 
 
 _LEAST_WORDS = np.ones(128, np.int64)

@@ -9,10 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dimsim.formats.gpu_calls import GPU_WAIT
 from dimsim.formats.recording.names import Names, Numbering
 from dimsim.formats.recording.records import Kind, Records, bits, looked_up, translated
 from dimsim.trace import NONE, UNKNOWN_COUNT, Bursts, Calls, Events, Overheads, Regions, Samples
 from dimsim.trace.model import Site
+from dimsim.trace.mpi import OTHER_REQUESTS
 from dimsim.trace.table import Column
 
 _WORK, _OPENMP_WORK, _IMPORT = 0, 1, 3
@@ -26,6 +28,7 @@ _OVERHEAD_NAMES = {
     7: "Python exit",
     8: "OpenMP fork and join",
     9: "OpenMP wait",
+    16: GPU_WAIT,
     _PAUSED: "paused",
 }
 
@@ -152,15 +155,29 @@ class TimelineReader:
     def _calls(self) -> Calls:
         rows, context = self._call_rows, self._context
         head = self._records.word(rows)
+        suffixes = ("", *OTHER_REQUESTS)
         return Calls(
             location=self._here(rows),
             begin=self._times[rows, 0],
             end=self._times[rows, 1],
             function=_numbered(
-                bits(head, 0, 10), context.functions.__getitem__, context.names.functions
+                bits(head, 0, 10) | self._timed_requests(head) << 10,
+                lambda key: context.functions[key % 1024] + suffixes[key >> 10],
+                context.names.functions,
             ),
             site=self._sites(bits(head, 10, 24)),
         )
+
+    def _timed_requests(self, heads: Column) -> Column:
+        """What else than messages each call completed. The polls just before it waited for that."""
+        calls, marks = self._call_rows, self._records.of(Kind.DONE_TIMED)
+        timed = np.zeros(len(calls) + 1, np.int64)
+        timed[np.searchsorted(calls, marks)] = bits(self._records.word(marks), 0, 2)
+        done = np.flatnonzero(timed[1:-1]) + 1
+        polled = bits(heads[done - 1], 34, 22) > 0
+        done = done[polled & (self._times[calls[done - 1], 1] == self._times[calls[done], 0])]
+        timed[done - 1] = timed[done]
+        return timed[:-1]
 
     def _activity_of_entries(self, calls: Calls, nesting: Nesting) -> Column:
         """An import during which the program communicates is the program itself, running."""

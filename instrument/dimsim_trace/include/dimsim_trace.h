@@ -6,6 +6,14 @@
 #include <dlfcn.h>
 #include <stdint.h>
 
+/* Without the recorder, regions are NVTX ranges for Nsight's tools, if CUDA's headers are there. */
+#if __has_include(<nvtx3/nvToolsExt.h>)
+#include <nvtx3/nvToolsExt.h>
+#define DIMSIM_ELSE_NVTX(call) if (!found.address) call
+#else
+#define DIMSIM_ELSE_NVTX(call) (void)0
+#endif
+
 /* Looks the recorder's function up once, and calls it if it is there. */
 #define DIMSIM_FORWARD(name, parameters, arguments)                                  \
     static void *address;                                                            \
@@ -20,10 +28,14 @@
 
 static inline void dimsim_region_begin(const char *name) {
     DIMSIM_FORWARD("dimsim_trace_region_begin", (const char *), (name));
+    DIMSIM_ELSE_NVTX(nvtxRangePushA(name));
 }
 
 /* Ends the calling thread's innermost region. */
-static inline void dimsim_region_end(void) { DIMSIM_FORWARD("dimsim_trace_region_end", (void), ()); }
+static inline void dimsim_region_end(void) {
+    DIMSIM_FORWARD("dimsim_trace_region_end", (void), ());
+    DIMSIM_ELSE_NVTX(nvtxRangePop());
+}
 
 static inline void dimsim_event(const char *name, int64_t value) {
     DIMSIM_FORWARD("dimsim_trace_event", (const char *, int64_t), (name, value));
@@ -32,5 +44,6 @@ static inline void dimsim_event(const char *name, int64_t value) {
 static inline void dimsim_pause(void) { DIMSIM_FORWARD("dimsim_trace_pause", (void), ()); }
 static inline void dimsim_resume(void) { DIMSIM_FORWARD("dimsim_trace_resume", (void), ()); }
 
+#undef DIMSIM_ELSE_NVTX
 #undef DIMSIM_FORWARD
 #endif

@@ -8,7 +8,7 @@ typedef struct { Entry entry; Word id; } Name;
 static Table names;
 static pthread_mutex_t naming = PTHREAD_MUTEX_INITIALIZER; /* any thread may name a region */
 
-static Word name_id(const char *text) {
+Word name_id(const char *text) {
     uintptr_t hash = hash_of(text);
     pthread_mutex_lock(&naming);
     Name *name = (Name *)*table_find(&names, hash);

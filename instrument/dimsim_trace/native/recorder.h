@@ -12,6 +12,9 @@
 #include <string.h>
 #include <time.h>
 #include <unistd.h>
+#if defined OPEN_MPI && __has_include(<mpi-ext.h>)
+#include <mpi-ext.h> /* its persistent collectives, before version 5 */
+#endif
 
 #define EXPORT __attribute__((visibility("default")))
 #define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
@@ -25,8 +28,9 @@ typedef uint64_t Word;
 
 enum Kind {
     CALL = 1, SEND, RECEIVE, PROBE, COLLECTIVE, PEER_BYTES, DONE, CANCELLED, CLAIM,
-    ENTER, LEAVE, REGION_ENTER, REGION_LEAVE, EVENT, READING, PAUSE
+    ENTER, LEAVE, REGION_ENTER, REGION_LEAVE, EVENT, READING, PAUSE, DONE_TIMED
 };
+enum Timed { FILE_ACCESS = 1, ONE_SIDED, GENERALIZED }; /* requests that are neither message nor collective */
 enum Flag {
     SYNCHRONOUS = 1, BUFFERED = 2, WILDCARD = 4, NEIGHBOURHOOD = 8,
     PENDING = 16, /* a later call completes it */
@@ -40,7 +44,7 @@ enum Operation {
 };
 enum Activity {
     WORK, OPENMP_WORK, FLUSH, IMPORT, GARBAGE_COLLECTION, PICKLING, PYTHON_START, PYTHON_EXIT,
-    OPENMP_FORK_JOIN, OPENMP_WAIT
+    OPENMP_FORK_JOIN, OPENMP_WAIT, GPU_WAIT = 16
 };
 enum { NO_PEER = 0xffffff, OWN_RANK = 0xfffffe, ANY_TAG = 0x7fffffff };
 enum { MAX_COUNTERS = 8, MAX_SETS = 16, MAX_DEPTH = 64 };
@@ -172,6 +176,7 @@ static inline void call_left(Stream **s) { if (*s) busy = false; }
 void process_setup(void);
 Stream *init_begin(void);
 void init_done(Stream *s);
+void abort_begin(Stream *s, int function, Caller caller);
 void finalize_begin(void);
 void finalize_done(void);
 
@@ -202,13 +207,15 @@ Communicator *communicator(MPI_Comm comm);
 void made_from(Stream *s, MPI_Comm parent, MPI_Comm made);
 void made_among(Stream *s, MPI_Comm parent, MPI_Comm made, int tag);
 void made_copy(Stream *s, MPI_Comm parent, MPI_Comm made);
+const Communicator *own_channel(const Communicator *c, Communicator *channel);
 void made_link(Stream *s, MPI_Comm made, Word token, Word time, int side);
 void forget_communicator(MPI_Comm comm);
 
 /* spawn.c */
 typedef struct { Word token; int count; char **commands, ***arguments; } Spawn;
 void spawn_remember_environment(void);
-Spawn spawn_prepare(int count, char **commands, char ***arguments, int root, MPI_Comm comm);
+Spawn spawn_prepare(int count, char **commands, char ***arguments, const MPI_Info *hints, int root,
+                    MPI_Comm comm);
 void spawn_done(Stream *s, Spawn *spawn, int error, int root, MPI_Comm comm, MPI_Comm *made);
 void connected(Stream *s, const char *port, int root, MPI_Comm comm, MPI_Comm made, int side);
 
@@ -226,6 +233,7 @@ void probed(Stream *s, MPI_Comm comm, int peer, const MPI_Status *status);
 /* requests.c */
 void request_begin(Stream *s, bool persistent);
 void request_made(Stream *s, MPI_Request *request);
+void timed_request_made(Stream *s, MPI_Request *request, enum Timed timed);
 void requests_started(Stream *s, int count, MPI_Request *requests);
 void request_cancelling(MPI_Request handle);
 void request_freeing(Stream *s, MPI_Request *request);
@@ -275,6 +283,19 @@ int python_describe(const PythonFrame *frame, char *function, char *file, size_t
 bool openmp_fork(void);
 bool openmp_work_enter(const void *code);
 void openmp_note_tasks(void);
+
+/* annotations.c */
+Word name_id(const char *text);
+
+/* gpu.c: times are the monotonic clock's; the `stream` of a call or a range is its thread */
+enum GpuKind {
+    GPU_KERNEL, GPU_TO_DEVICE, GPU_TO_HOST, GPU_WITHIN, GPU_MEMSET,
+    GPU_REQUEST = 16, GPU_UNWANTED, GPU_RANGE_START, GPU_RANGE_END
+};
+typedef struct { uint32_t kind, name, correlation, device, stream, pageable; Word begin, end, bytes; } GpuRecord;
+bool gpu_wanted(void);
+void gpu_put(GpuRecord record);
+void gpu_write(void);
 
 /* counters.c and sampling.c */
 struct perf_event_attr;
