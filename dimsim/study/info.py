@@ -8,4 +8,5 @@ from dimsim.trace.window import select_window
 
 
 def info(trace: Trace | StrPath, *, window: str = "whole") -> Summary:
+    """What a trace holds, and what is wrong with it."""
     return summarise(select_window(load(trace), window))

@@ -6,7 +6,7 @@ import numpy as np
 
 from dimsim.machine import Machine
 from dimsim.machine.layout import lay_out, node_kinds
-from dimsim.replay.lowering._placing import claim, count
+from dimsim.replay.lowering._placing import count, place
 from dimsim.replay.plan import NO_COST, Action, Exchanges, Expansion, Operations, Plan, Pricing
 from dimsim.trace import NONE, Trace
 from dimsim.trace.table import Column
@@ -107,14 +107,15 @@ class Builder:
 
         total = int(next_free[-1])
         columns = {
-            name: np.zeros(total, values.dtype) for name, values in Operations().columns().items()
+            name: np.empty(total, values.dtype) for name, values in Operations().columns().items()
         }
         while self._batches:
             batch = self._batches.pop(0)
-            places = claim(next_free, batch.position)
-            for name, values in batch._asdict().items():
-                if isinstance(values, np.ndarray) or values:
-                    columns[name][places] = values
+            rows = (
+                np.broadcast_to(np.asarray(values, columns[name].dtype), len(batch.position))
+                for name, values in batch._asdict().items()
+            )
+            place(next_free, columns, *rows)
         return Plan(
             layout=self.layout,
             operations=Operations(**columns),
@@ -148,6 +149,6 @@ def unique_rows(*columns: Column) -> tuple[Column, Column]:
     heads = np.flatnonzero(new_run)
     order = np.lexsort([own[heads] for own in reversed(columns)])
     distinct = differs([own[heads[order]] for own in columns])
-    place = np.empty(len(heads), np.int32)
-    place[order] = np.cumsum(distinct) - 1
-    return heads[order[distinct]], place[np.cumsum(new_run) - 1]
+    index = np.empty(len(heads), np.int32)
+    index[order] = np.cumsum(distinct) - 1
+    return heads[order[distinct]], index[np.cumsum(new_run) - 1]
