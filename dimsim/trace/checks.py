@@ -9,7 +9,7 @@ from dimsim.trace.mpi import functions_where
 from dimsim.trace.table import Column
 from dimsim.trace.tables import MessageFlag, Operation
 
-_PICKS_ANY = frozenset({"MPI_Waitany", "MPI_Testany", "MPI_Waitsome", "MPI_Testsome"})
+_PICKS_ANY = ("MPI_Waitany", "MPI_Testany", "MPI_Waitsome", "MPI_Testsome")
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ def check(trace: Trace) -> tuple[Irregularities, list[str]]:
     impossible = impossible_messages(trace)
     unreceived, unsent = _unmatched(trace)
     incomplete, mismatched = irregular_collectives(trace)
-    picks_any = functions_where(trace, _PICKS_ANY.__contains__)
+    picks_any = functions_where(trace, lambda name: name.startswith(_PICKS_ANY))
     counts = Irregularities(
         len(impossible),
         len(unreceived),
@@ -107,10 +107,13 @@ def check(trace: Trace) -> tuple[Irregularities, list[str]]:
         for rows, what, describe in findings
         if len(rows)
     ]
-    if counts.wildcard_receives or counts.waitany_calls:
+    choices = {
+        "wildcard receive": counts.wildcard_receives,
+        "Waitany or similar call": counts.waitany_calls,
+    }
+    if named := [f"{n:,} {what}{'s' * (n > 1)}" for what, n in choices.items() if n]:
         warnings.append(
-            f"{counts.wildcard_receives:,} wildcard receives and {counts.waitany_calls:,} Waitany "
-            "or similar calls: a replay keeps their recorded order, which another machine might "
-            "change; this matters for master-worker codes"
+            f"{' and '.join(named)}: a replay keeps the recorded order, which another machine "
+            "might change; this matters for master-worker codes"
         )
     return counts, warnings

@@ -22,6 +22,12 @@ class CallKind(Enum):
     OTHER = "other"
 
 
+# A recording adds these to the name of a wait or test that completed such a request.
+OTHER_REQUESTS = {
+    " (MPI-IO)": CallKind.IO,
+    " (one-sided)": CallKind.ONE_SIDED,
+    " (generalized request)": CallKind.OTHER,
+}
 _OPERATIONS = {op.name.lower(): op for op in Operation if op is not Operation.SETUP}
 _POINT_TO_POINT = frozenset(
     {"recv", "mrecv", "sendrecv", "sendrecv_replace", "send", "ssend", "bsend", "rsend"}
@@ -45,6 +51,9 @@ def operation_of(function: str) -> Operation | None:
 
 
 def kind_of(function: str) -> CallKind:
+    for suffix, kind in OTHER_REQUESTS.items():
+        if function.endswith(suffix):
+            return kind
     stem, blocking = _stems(function)
     if stem in ("init", "init_thread"):
         return CallKind.INIT

@@ -32,7 +32,7 @@ class Recorder(NamedTuple):
 
 def recorder_for(mpi: Mpi, progress: Callable[[str], object]) -> Recorder:
     """Of ranks that start together one builds, and the others wait for it."""
-    folder = _cache() / f"{mpi.family}-{_fingerprint(mpi)}"
+    folder = cache_folder() / f"{mpi.family}-{_fingerprint(mpi)}"
     if not folder.is_dir():
         progress(f"building the recorder for {mpi.library}; this is done once")
         with (folder.parent / f"{folder.name}.lock").open("w") as lock:
@@ -43,7 +43,7 @@ def recorder_for(mpi: Mpi, progress: Callable[[str], object]) -> Recorder:
     return Recorder(folder / _LIBRARY, json.loads((folder / "functions.json").read_text()))
 
 
-def _cache() -> Path:
+def cache_folder() -> Path:
     chosen = os.environ.get("DIMSIM_CACHE")
     usual = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "dimsim")
     spare = Path(tempfile.gettempdir(), f"dimsim-{os.getuid()}")
@@ -94,7 +94,7 @@ def _build_into(folder: Path, mpi: Mpi) -> None:
                 raise
 
 
-def _environment(wrapper: Path) -> dict[str, str]:
+def compiler_environment(wrapper: Path) -> dict[str, str]:
     """A wrapper may name the compiler of the machine that built it, as conda's do."""
     named = output_of([wrapper, "-show"]).split()[:1]
     missing = named and shutil.which(named[0]) is None
@@ -105,7 +105,7 @@ def _compile(compiler: Path, folder: Path, *arguments: str) -> str:
     done = subprocess.run(
         [compiler.absolute(), *_FLAGS, *arguments],
         cwd=folder,
-        env=_environment(compiler),
+        env=compiler_environment(compiler),
         capture_output=True,
         stdin=subprocess.DEVNULL,
         encoding="utf-8",

@@ -1,9 +1,9 @@
 """The table of recorded MPI functions, from which every wrapper is generated.
 
-A row names the parameters by position (`_` for those it does not use; their types come from the
-library's own mpi.h) and gives the C statements that run around the real call. In them `s` is the
-thread's stream and `flags` says whether a later call completes the operation. A row also stands
-for the function's large-count form, `MPI_Xxx_c`.
+A row names the last parameters by position (`_` for those it does not use; their types come from
+the library's own mpi.h) and gives the C statements that run around the real call. In them `s` is
+the thread's stream and `flags` says whether a later call completes the operation. A row also stands
+for the function's large-count form, `MPI_Xxx_c`, and for Open MPI's early `MPIX_Xxx_init`.
 """
 
 from collections.abc import Iterator
@@ -106,6 +106,9 @@ def _completions() -> Iterator[Call]:
     yield Call("Testsome", some, done, statuses, lost, found="*done")
     seen = "if (*flag) request_seen_complete(s, request, status);"
     yield Call("Request_get_status", "request flag status", seen, _STATUS, found="*flag")
+    for form in ("any", "all"):
+        yield Call(f"Request_get_status_{form}", "flag _", found="*flag")
+    yield Call("Request_get_status_some", "done _ _", found="*done")
     yield Call("Parrived", "_ _ flag", found="*flag")
     yield Call("Win_test", "_ flag", found="*flag")
     yield Call("Start", "requests", "requests_started(s, 1, requests);", one)
@@ -196,25 +199,37 @@ def _communicators() -> Iterator[Call]:
     spawned = "spawn_done(s, &spawn, error, root, comm, made);"
     yield Call(
         "Comm_spawn",
-        "command arguments _ _ root comm made _",
-        before="Spawn spawn = spawn_prepare(1, (char **)&command, &arguments, root, comm);"
+        "command arguments _ hints root comm made _",
+        before="Spawn spawn = spawn_prepare(1, (char **)&command, &arguments, &hints, root, comm);"
         "if (spawn.count) command = *spawn.commands, arguments = *spawn.arguments;",
         after=spawned,
     )
     yield Call(
         "Comm_spawn_multiple",
-        "count commands arguments _ _ root comm made _",
-        before="Spawn spawn = spawn_prepare(count, commands, arguments, root, comm);"
+        "count commands arguments _ hints root comm made _",
+        before="Spawn spawn = spawn_prepare(count, commands, arguments, hints, root, comm);"
         "if (spawn.count) commands = spawn.commands, arguments = spawn.arguments;",
         after=spawned,
     )
+
+
+def _timed_requests() -> Iterator[Call]:
+    """Their time passes in the call that completes them, which a replay must keep."""
+    ways = ("", "_all", "_at", "_at_all", "_shared")
+    for timed, names in {
+        "FILE_ACCESS": [f"File_i{verb}{way}" for verb in ("read", "write") for way in ways],
+        "ONE_SIDED": ["Rput", "Rget", "Raccumulate", "Rget_accumulate"],
+        "GENERALIZED": ["Grequest_start"],
+    }.items():
+        for name in names:
+            yield Call(name, "request", f"timed_request_made(s, request, {timed});")
 
 
 def _lifetime() -> Iterator[Call]:
     for name in ("Init", "Init_thread"):
         yield Call(name, success="init_done(s);", begin="init_begin()")
     yield Call("Finalize", before="s->recording = true; finalize_begin();", last="finalize_done();")
-    yield Call("Abort", before="s->recording = true; call_end(s, function, CALLER);")
+    yield Call("Abort", before="abort_begin(s, function, CALLER);")
 
 
 CALLS = (
@@ -224,14 +239,15 @@ CALLS = (
     *_completions(),
     *_collectives(),
     *_communicators(),
+    *_timed_requests(),
 )
 
 # Functions of which only the time and the site are recorded.
 TIMED_ONLY = (
-    r"R?(put|get|accumulate|get_accumulate)|Fetch_and_op|Compare_and_swap"
+    r"Put|Get|Accumulate|Get_accumulate|Fetch_and_op|Compare_and_swap"
     r"|Win_(create|create_dynamic|allocate|allocate_shared|attach|detach|free|fence|start|complete"
     r"|post|wait|sync|(un)?lock(_all)?|flush\w*)"
-    r"|File_(open|close|delete|sync|preallocate|seek\w*|i?read\w*|i?write\w*|get_size"
+    r"|File_(open|close|delete|sync|preallocate|seek\w*|read\w*|write\w*|get_size"
     r"|get_position_shared|set_(size|view|info|atomicity))"
-    r"|Buffer_detach|Pready\w*"
+    r"|Buffer_(detach|flush)|(Comm|Session)_(detach|flush)_buffer|(Comm|Win)_set_info|Pready\w*"
 )

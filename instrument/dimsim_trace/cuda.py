@@ -74,7 +74,9 @@ def _find_cupti(command: Sequence[str], driver: int | None) -> Path:
         major = re.fullmatch(r"libcupti\.so\.(\d\d)(\.\d+)?", library.name)
         if major and _OLDEST_CUDA <= int(major[1]) <= (driver or int(major[1])):
             return library.absolute()
-        unfit = f" for CUDA {_OLDEST_CUDA} to {driver}, this driver's" if driver and major else unfit
+        unfit = (
+            f" for CUDA {_OLDEST_CUDA} to {driver}, this driver's" if driver and major else unfit
+        )
     raise CannotRecordError(
         f"--gpu needs CUPTI, and no libcupti.so{unfit} was found; load the CUDA toolkit's module, "
         "install it with `pip install nvidia-cuda-cupti` (nvidia-cuda-cupti-cu12 for CUDA 12), or "

@@ -22,15 +22,20 @@ def resolve(module: str, addresses: Iterable[int]) -> dict[str, tuple[str, str, 
     if len(resolved) < len(wanted):
         # addr2line would give a stripped function the name of the one before it.
         functions = _functions(module)
+        names = {}
         for address in set(wanted) - set(resolved):
             index = bisect_right(functions, address, key=lambda function: function[0]) - 1
             if index >= 0 and address < functions[index][1]:
-                resolved[address] = (functions[index][2], "", 0)
+                names[address] = functions[index][2]
+        readable = output_of(["c++filt"], "\n".join(names.values())).splitlines()
+        for address, name in zip(names, readable or names.values(), strict=True):
+            resolved[address] = (name, "", 0)
     return {str(address): facts for address, facts in resolved.items()}
 
 
 def _functions(module: str) -> list[tuple[int, int, str]]:
-    command = ["nm", "--defined-only", "-S", "-C", module]
+    """Sorting and demangling a large library's names would take most of nm's time."""
+    command = ["nm", "--defined-only", "--no-sort", "-S", module]
     listing = output_of(command) or output_of([*command, "-D"])
     rows = re.findall(r"(?m)^([0-9a-f]+) ([0-9a-f]+) [TtWwi] ([^@\n]+)", listing)
     return sorted((int(at, 16), int(at, 16) + int(size, 16), name) for at, size, name in rows)

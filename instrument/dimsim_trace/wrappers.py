@@ -5,16 +5,16 @@ from collections.abc import Iterator
 
 from dimsim_trace.calls import CALLS, TIMED_ONLY, Call
 
-_PROTOTYPE = re.compile(r"\bint\s+PMPI_(\w+)\s*\(([^()]*)\)")
+_PROTOTYPE = re.compile(r"\bint\s+P(MPI_\w+|MPIX_\w+_init)\s*\(([^()]*)\)")
 _PARAMETER = re.compile(r"(.*?)(\w+)\s*((?:\[\w*\]\s*)*)", re.DOTALL)
 _BY_NAME = {call.name: call for call in CALLS}
 
 # PMPI_Xxx is taken over too, since Fortran bindings call it directly. A call that one wrapper has
 # begun passes through all others, so each is recorded once.
 _WRAPPER = """
-EXPORT int MPI_{name}({declarations}) {{
+EXPORT int {name}({declarations}) {{
     enum {{ function = {number}, flags = {call.flags} }};
-    __typeof__(&MPI_{name}) real = real_functions[function] ?: find_real(function);
+    __typeof__(&{name}) real = real_functions[function] ?: find_real(function);
     Stream *s __attribute__((cleanup(call_left))) = {call.begin};
     if (!s) return real({arguments});
     {call.before}
@@ -25,7 +25,7 @@ EXPORT int MPI_{name}({declarations}) {{
     {call.last}
     return error;
 }}
-EXPORT int PMPI_{name}({declarations}) __attribute__((alias("MPI_{name}")));
+EXPORT int P{name}({declarations}) __attribute__((alias("{name}")));
 """
 
 
@@ -34,33 +34,38 @@ def generate(header: str, library: bytes) -> tuple[str, list[str]]:
 
     Only what the library has is wrapped: mpi4py takes a symbol's presence for support.
     """
-    exported = set(re.findall(rb"\0PMPI_(\w+)(?=\0)", library))
+    exported = set(re.findall(rb"\0P(MPIX?_\w+)(?=\0)", library))
     prototypes = {
         name: parameters
         for name, parameters in _PROTOTYPE.findall(header)
         if name.encode() in exported and _call_for(name)
     }
-    names = [f"MPI_{name}" for name in prototypes]
+    names = list(prototypes)
     parts = [
         '#include "recorder.h"',
         "const char *const function_names[] = {" + ", ".join(f'"{n}"' for n in names) + "};",
         f"void *real_functions[{len(names)}];",
         *(_wrapper(number, *prototype) for number, prototype in enumerate(prototypes.items())),
     ]
-    return "\n".join(parts), [name.removesuffix("_c") for name in names]
+    return "\n".join(parts), [f"MPI_{_stem(name)}" for name in names]
+
+
+def _stem(name: str) -> str:
+    return name.partition("_")[2].removesuffix("_c")
 
 
 def _call_for(name: str) -> Call | None:
-    name = name.removesuffix("_c")
+    name = _stem(name)
     if name in _BY_NAME:
         return _BY_NAME[name]
-    return Call(name) if re.fullmatch(TIMED_ONLY, name, re.IGNORECASE) else None
+    return Call(name) if re.fullmatch(TIMED_ONLY, name) else None
 
 
 def _renamed(parameters: str, call: Call) -> Iterator[tuple[str, str]]:
     """Each parameter's declaration and name, with the table's name in place of the header's."""
     declared = [] if parameters.strip() == "void" else parameters.split(",")
-    names = call.parameters.split() or ["_"] * len(declared)
+    names = call.parameters.split()
+    names[:0] = ["_"] * (len(declared) - len(names))
     for position, (text, name) in enumerate(zip(declared, names, strict=True)):
         name = f"argument_{position}" if name == "_" else name
         yield _declare(text, name), name

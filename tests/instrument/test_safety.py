@@ -31,7 +31,8 @@ def test_a_rank_that_dies_leaves_all_its_records(tmp_path, family, how, cli):
     run = load(tmp_path / "run")
     assert run.truncated and "truncated" in run.warnings[0]
     assert len(run.messages) == 200 and (run.messages.send_call >= 0).all()
-    assert ("MPI_Abort" in run.function_names) == (how == "abort")
+    assert support.call_counts(run)["MPI_Abort"] == (how == "abort")
+    assert any("it called MPI_Abort" in text for text in run.warnings) == (how == "abort")
     assert cli("simulate", tmp_path / "run", "-m", "ideal", "--json").json["runtime_s"] > 0
 
 

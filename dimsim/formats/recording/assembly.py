@@ -178,6 +178,7 @@ class _Assembly:
             metadata={
                 "command": self._manifest["command"],
                 "mpi_library": self._manifest["mpi_library"],
+                "circumstances": str(self._manifest.get("circumstances", "")),
                 "mpi_version": " ".join(self._processes[0].facts["mpi_version"].split()),
                 "clock": "cpu" if self._cpu_time else "wall",
                 "empty_polls": self._empty_polls,

@@ -144,7 +144,8 @@ class _Gpus:
         key = work["name"].astype(np.int64) << 4 | work["kind"] << 1 | (work["pageable"] > 0)
         keys, index = np.unique(key, return_inverse=True)
         names = [
-            (_TITLES.get(key >> 1 & 7) or texts.get(key >> 4, "unnamed")) + " (pageable)" * (key & 1)
+            (_TITLES.get(key >> 1 & 7) or texts.get(key >> 4, "unnamed"))
+            + " (pageable)" * (key & 1)
             for key in keys.tolist()
         ]
         return np.array([self._names(name) for name in names])[index]

@@ -18,6 +18,8 @@ static Word total(Blocks blocks, int peers) {
 static void put_collective(Stream *s, int flags, enum Operation operation, const Communicator *c,
                            int root, Word sent, Word received) {
     if (!s->recording && !s->capturing) return;
+    Communicator channel;
+    if (UNLIKELY(s->capturing)) c = own_channel(c, &channel);
     root = root == MPI_ROOT ? OWN_RANK : root == MPI_PROC_NULL ? NO_PEER : root;
     Word first = operation_head(s, COLLECTIVE, flags, c, root), *record = detail(s, 3);
     record[0] = first;
@@ -107,8 +109,9 @@ static void find_neighbours(Communicator *c, MPI_Comm comm) {
 
 /* On a grid the tag is the direction of travel: both neighbours on an axis may be one rank. */
 void with_neighbours(Stream *s, int flags, MPI_Comm comm, Blocks out, Blocks in) {
-    Communicator *c = communicator(comm);
-    if (!c->neighbours) find_neighbours(c, comm);
+    Communicator *known = communicator(comm), channel;
+    if (!known->neighbours) find_neighbours(known, comm);
+    const Communicator *c = s->capturing ? own_channel(known, &channel) : known;
     flags |= NEIGHBOURHOOD;
     for (int index = 0; index < c->sources; index++)
         if (c->neighbours[index] != MPI_PROC_NULL)

@@ -53,13 +53,18 @@ void forget_communicator(MPI_Comm comm) {
     free(c);
 }
 
+static int new_id(void) {
+    int id = __atomic_fetch_add(&next_id, 1, __ATOMIC_RELAXED);
+    if (id > MAX_ID) recording_stop(EOVERFLOW);
+    return id;
+}
+
 static Communicator *add(MPI_Comm comm, Communicator like) {
     Communicator *c = malloc(sizeof *c);
     *c = like;
     c->neighbours = NULL;
     c->entry.handle = (uintptr_t)comm;
-    c->id = __atomic_fetch_add(&next_id, 1, __ATOMIC_RELAXED);
-    if (c->id > MAX_ID) recording_stop(EOVERFLOW);
+    c->id = new_id();
     forget_communicator(comm);
     table_lock(&table);
     table_add(&table, &c->entry);
@@ -134,10 +139,21 @@ void made_among(Stream *s, MPI_Comm parent, MPI_Comm made, int tag) {
     symmetric(s, 0, SETUP, made, 0);
 }
 
+static void define_copy(int id, int parent) {
+    DEFINE("\"is\":\"communicator\",\"id\":%d,\"parent\":%d,\"tag\":-1", id, parent);
+}
+
+/* Ranks may start persistent collectives in different orders, so each is matched on its own. */
+const Communicator *own_channel(const Communicator *c, Communicator *channel) {
+    *channel = *c;
+    define_copy(channel->id = new_id(), c->id);
+    return channel;
+}
+
 /* A non-blocking duplicate may not be asked anything yet. */
 void made_copy(Stream *s, MPI_Comm parent, MPI_Comm made) {
     const Communicator *original = communicator(parent), *copy = add(made, *original);
-    DEFINE("\"is\":\"communicator\",\"id\":%d,\"parent\":%d,\"tag\":-1", copy->id, original->id);
+    define_copy(copy->id, original->id);
     symmetric(s, PENDING, SETUP, parent, 0);
 }
 

@@ -43,7 +43,8 @@ void received(Stream *s, int flags, MPI_Comm comm, int peer, int tag, Word bytes
               const MPI_Status *status) {
     if (peer == MPI_PROC_NULL) return;
     if (peer == MPI_ANY_SOURCE) flags |= WILDCARD;
-    s->has_wildcard = peer == MPI_ANY_SOURCE || tag == MPI_ANY_TAG;
+    /* The highest tag looks like a wildcard in a record, so its status is kept too. */
+    s->has_wildcard = peer == MPI_ANY_SOURCE || tag == MPI_ANY_TAG || tag == ANY_TAG;
     if (status && s->has_wildcard) peer = status->MPI_SOURCE, tag = status->MPI_TAG;
     put_message(s, RECEIVE, flags, communicator(comm), peer, tag, bytes);
 }

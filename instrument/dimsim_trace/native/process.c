@@ -136,6 +136,14 @@ void init_done(Stream *s) {
     PMPI_Barrier(MPI_COMM_WORLD); /* or the time spent on files would look like imbalance */
 }
 
+/* The call is recorded beforehand, and only then: some libraries do return from it. */
+void abort_begin(Stream *s, int function, Caller caller) {
+    DEFINE("\"is\":\"abort\"");
+    s->recording = true;
+    call_end(s, function, caller);
+    s->recording = false;
+}
+
 void finalize_begin(void) {
     process.finalized = true;
     clock_compare_hosts(true);
@@ -146,6 +154,7 @@ void finalize_begin(void) {
 static void close_recording(void) {
     busy = true;
     Stream *s = own_stream;
+    Word cpu_ns = nanoseconds(CLOCK_PROCESS_CPUTIME_ID);
     if (s) {
         sampling_stop(s);
         Word time = now(s);
@@ -155,7 +164,7 @@ static void close_recording(void) {
     process.enabled = false;
     clock_anchor();
     streams_close();
-    DEFINE("\"is\":\"exit\"");
+    DEFINE("\"is\":\"exit\",\"cpu_ns\":%lu", cpu_ns);
     process.stopped = true;
 }
 

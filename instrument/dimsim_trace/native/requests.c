@@ -11,6 +11,7 @@ typedef struct Request {
     const Stream *maker;
     Word reference, *words; /* words: the records of a persistent request */
     size_t word_count;
+    enum Timed timed;
     bool persistent, wildcard, cancelling;
 } Request;
 
@@ -93,6 +94,11 @@ void request_made(Stream *s, MPI_Request *request) {
     add(&requests, (uintptr_t)*request, r);
 }
 
+void timed_request_made(Stream *s, MPI_Request *request, enum Timed timed) {
+    add(&requests, (uintptr_t)*request,
+        (Request){.place = request, .maker = s, .reference = NO_REFERENCE, .timed = timed});
+}
+
 void requests_started(Stream *s, int count, MPI_Request *handles) {
     const MPI_Request *before = s->handles.items;
     for (int index = 0; index < count; index++) {
@@ -120,6 +126,7 @@ void request_cancelling(MPI_Request handle) {
 }
 
 static void put_completion(Stream *s, const Request *r, const MPI_Status *status) {
+    if (UNLIKELY(r->timed) && s->recording) *detail(s, 1) = head(DONE_TIMED, r->timed);
     if (r->reference == NO_REFERENCE) return;
     int cancelled = 0;
     if (UNLIKELY(r->cancelling)) PMPI_Test_cancelled(status, &cancelled);

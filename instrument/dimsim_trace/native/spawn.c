@@ -20,18 +20,26 @@ void spawn_remember_environment(void) {
     }
 }
 
+static bool runs_in(const char *folder, const char *command) {
+    char path[2 * PATH_MAX];
+    snprintf(path, sizeof path, "%s/%s", *command == '/' ? "" : folder, command);
+    return !access(path, X_OK);
+}
+
 /* The command as `env` will find it, or NULL: MPI itself must report a missing program. */
-static char *runnable(const char *command) {
-    char path[PATH_MAX];
+static char *runnable(const char *command, MPI_Info hints) {
+    char path[PATH_MAX], start[PATH_MAX] = ".";
+    int given;
+    if (hints != MPI_INFO_NULL) PMPI_Info_get(hints, "wdir", MPI_MAX_INFO_VAL - 1, start, &given);
     if (strchr(command, '=')) return NULL;
-    if (strchr(command, '/')) return access(command, X_OK) ? NULL : strdup(command);
+    if (strchr(command, '/')) return runs_in(start, command) ? strdup(command) : NULL;
     for (const char *folder = getenv("PATH"); folder; folder = strchr(folder, ':')) {
         folder += *folder == ':';
         snprintf(path, sizeof path, "%.*s/%s", (int)strcspn(folder, ":"), folder, command);
-        if (!access(path, X_OK)) return strdup(command);
+        if (runs_in(start, path)) return strdup(command);
     }
     snprintf(path, sizeof path, "./%s", command);
-    return access(path, X_OK) ? NULL : strdup(path);
+    return runs_in(start, path) ? strdup(path) : NULL;
 }
 
 static char **through_env(char *command, char **arguments, Word token) {
@@ -62,13 +70,14 @@ static void discard(Spawn *spawn) {
 }
 
 /* With a count of 0, the program's own arguments stand. */
-Spawn spawn_prepare(int count, char **commands, char ***arguments, int root, MPI_Comm comm) {
+Spawn spawn_prepare(int count, char **commands, char ***arguments, const MPI_Info *hints, int root,
+                    MPI_Comm comm) {
     Spawn spawn = {.token = nanoseconds(CLOCK_REALTIME)};
-    if (!is_root(root, comm) || count <= 0 || !commands) return spawn;
+    if (!is_root(root, comm) || count <= 0 || !commands || !hints) return spawn;
     spawn.commands = calloc(count, sizeof *spawn.commands);
     spawn.arguments = calloc(count, sizeof *spawn.arguments);
     for (int index = 0; index < count; index++, spawn.count++) {
-        char *command = commands[index] ? runnable(commands[index]) : NULL;
+        char *command = commands[index] ? runnable(commands[index], hints[index]) : NULL;
         if (!command) {
             discard(&spawn);
             break;

@@ -138,6 +138,14 @@ static Stream *free_stream(void) {
     return streams = s;
 }
 
+/* A thread is first seen at its first call, having worked for as long as its CPU clock says. The
+ * counters were not running then, so the mark has no reading. */
+static void put_earlier_work(Stream *s) {
+    Word worked = nanoseconds(CLOCK_THREAD_CPUTIME_ID) * process.ticks_per_ns, *record = reserve(s, 2);
+    record[0] = head(ENTER, (Word)WORK << 32);
+    record[1] = process.cpu_clock ? s->cpu_offset + 1 : wall_ticks() - worked;
+}
+
 /* A thread that is not `working` is idle outside the activities that it enters. */
 Stream *stream_open(bool working) {
     pthread_mutex_lock(&listing);
@@ -148,7 +156,8 @@ Stream *stream_open(bool working) {
     pthread_setspecific(thread_exit, s);
     if (process.started && !s->attached) stream_attach(s);
     counters_open(s);
-    if (working) put_mark(s, ENTER, (Word)WORK << 32, now(s));
+    if (working && s->thread) put_earlier_work(s);
+    else if (working) put_mark(s, ENTER, (Word)WORK << 32, now(s));
     if (process.started) sampling_start(s);
     return s;
 }
