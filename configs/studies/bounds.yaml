@@ -1,13 +1,20 @@
-# What holds a run back? Each scenario removes one limit.
+# What holds a run back? Each scenario removes one limit from whatever machine it is given.
 version: 1
 name: What holds the run back
 machine: nominal
 window: mpi
 scenarios:
-  no latency: {network.latency: 0}
-  unlimited bandwidth: {network.bandwidth: unlimited}
-  no contention: {network: {links: unlimited, buses: unlimited}}
-  free network: {machine: ideal}
+  no latency: {network.latency: 0, intranode.latency: 0}
+  unlimited bandwidth: {network.bandwidth: unlimited, intranode.bandwidth: unlimited}
+  no contention:
+    network: {topology: none, links: unlimited, buses: unlimited}
+    intranode: {links: unlimited, buses: unlimited}
+  free network: {free_network: true}
   asynchronous exchanges: {communication.asynchronous: true}
-  balanced work: {regions.all.balance: true}
-  CPUs 16 times faster: {cpu.ratio: 16}
+  # Under labels of their own, these two add to what the machine already does to `all`.
+  balanced work:
+    regions:
+      balanced: {of: all, balance: true}
+  CPUs 16 times faster:
+    regions:
+      faster: {of: all, ratio: 16}

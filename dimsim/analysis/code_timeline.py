@@ -9,12 +9,14 @@ from dimsim.analysis.activities import COMPUTATION, Labelled
 from dimsim.analysis.waits import Waits
 from dimsim.replay.lowering.computation import gap_at, replayed_locations
 from dimsim.trace import NONE, Trace
+from dimsim.trace.mpi import CallKind, calls_of_kind
 from dimsim.trace.splitting import innermost, split_bursts
 from dimsim.trace.table import Column
 from dimsim.trace.tables import Intervals
 
 UNRECORDED, OTHER_CODE = 0, 1
 _FIXED_NAMES = ("Time outside calls and bursts", "Other code")
+_MOVING_DATA = (CallKind.POINT_TO_POINT, CallKind.COMPLETION, CallKind.COLLECTIVE)
 _MOST_NAMES = 256  # blame is kept for each name and rank
 
 _Named = tuple[Intervals, Column, list[str]]
@@ -35,7 +37,7 @@ def code_timeline(trace: Trace, waits: Waits) -> CodeTimeline:
     parts = [_labelled(waits, -1 - np.arange(len(waits)))]
     for rows, key, names in (
         _computation(trace),
-        (trace.calls.replace(begin=active_begin), *call_names(trace, np.arange(len(trace.calls)))),
+        (trace.calls.replace(begin=active_begin), *_active_calls(trace)),
         (trace.overheads, trace.overheads.name, list(trace.overhead_names)),
     ):
         label = np.array([index.setdefault(name, len(index)) for name in names], np.int32)
@@ -55,6 +57,16 @@ def call_names(trace: Trace, rows: Column) -> tuple[Column, list[str]]:
         return trace.function_names[function] + at
 
     return _named_pairs(trace.calls.function[rows], trace.calls.site[rows], name)
+
+
+def _active_calls(trace: Trace) -> tuple[Column, list[str]]:
+    """Once a call has stopped waiting, its time is the network's, and its name should say so."""
+    place, names = call_names(trace, np.arange(len(trace.calls)))
+    transfers = np.zeros(len(names), bool)
+    transfers[place[calls_of_kind(trace, *_MOVING_DATA)]] = True
+    return place, [
+        "Transfer in " * bool(own) + name for name, own in zip(names, transfers, strict=True)
+    ]
 
 
 def function_after(trace: Trace) -> Column:

@@ -4,6 +4,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from datetime import timedelta
 
 Update = Callable[[int, int], object]  # finished, and all
 
@@ -32,11 +33,18 @@ def _bar(what: str) -> Iterator[Update]:
 
 def _lines(what: str) -> Update:
     last = time.monotonic()
+    start: tuple[float, int] | None = None  # of the first call, which may count resumed work
 
     def update(finished: int, total: int) -> None:
-        nonlocal last
-        if time.monotonic() - last >= _SECONDS_BETWEEN_LINES:
-            last = time.monotonic()
-            print(f"{finished:,} of {total:,} {what}", file=sys.stderr, flush=True)
+        nonlocal last, start
+        now = time.monotonic()
+        began, before = start = start or (now, finished)
+        if now - last < _SECONDS_BETWEEN_LINES:
+            return
+        last, line = now, f"{finished:,} of {total:,} {what}"
+        if finished > before:
+            left_s = (now - began) * (total - finished) / (finished - before)
+            line += f", about {timedelta(seconds=round(left_s))} to go"
+        print(line, file=sys.stderr, flush=True)
 
     return update

@@ -14,10 +14,25 @@ from dimsim.files.reading import StrPath
 from dimsim.formats import load
 from dimsim.machine import Machine
 from dimsim.study.factors import ratio
-from dimsim.study.scenarios_file import SCENARIOS_FILE, Scenario, StudyFile, file_stem, read_study
+from dimsim.study.scenarios_file import (
+    SCENARIOS_FILE,
+    Scenario,
+    Settings,
+    StudyFile,
+    file_stem,
+    read_study,
+)
 from dimsim.study.simulate import NoiseInterval, simulate
 from dimsim.study.sweep import Sweep
-from dimsim.study.sweep.driver import Progress, Traces, listed, run_job, trace_names
+from dimsim.study.sweep.driver import (
+    ONE_NODE,
+    Progress,
+    Traces,
+    listed,
+    on_one_node,
+    run_job,
+    trace_names,
+)
 from dimsim.study.sweep.grid import check_size
 from dimsim.study.sweep.journal import journal_path
 from dimsim.study.sweep.plans import PlanCache
@@ -81,17 +96,18 @@ def run_study(
     traces: Traces | None = None,
     *,
     machine: Machine | StrPath | None = None,
+    settings: Settings = (),
     window: str | None = None,
     output: StrPath | None = None,
     scheduler: str | None = None,
     jobs: int | None = None,
     progress: Progress | None = None,
 ) -> Study:
-    """`traces`, `machine` and `window` replace the file's own.
+    """`traces`, `machine` and `window` replace the file's own. `settings` add to its `set`.
 
     `output` is a folder for the tables, and lets the sweeps resume after an interruption.
     """
-    plan = read_study(file, None if machine is None else Machine.load(machine))
+    plan = read_study(file, None if machine is None else Machine.load(machine), settings)
     loaded = _load(plan, traces, window)
     counter = _Counter(progress, len(loaded), plan)
     runs, warnings = _compare(plan, loaded, counter)
@@ -158,11 +174,21 @@ def _compare(
             general += _attributed(found, scenario.name if own else "", general)
             own.append(run)
             counter.advance(1)
+        general += _unused_network(plan, trace)
         runs += [replace(run, speedup=ratio(own[0].runtime_s, run.runtime_s)) for run in own]
         warnings += [f"{name}: {text}" if len(traces) > 1 else text for text in general]
     if all(run.error for run in runs) and not plan.sweeps:
         raise DimsimError(str(runs[0].error))
     return runs, warnings
+
+
+def _unused_network(plan: StudyFile, trace: Trace) -> list[str]:
+    """Where scenarios differ in a network that none of them sends over."""
+    machines = [scenario.machine for scenario in plan.scenarios]
+    differ = any(own.network != machines[0].network for own in machines)
+    if differ and trace.ranks > 1 and all(on_one_node(own, trace.ranks) for own in machines):
+        return [f"the `network` keys change nothing: {ONE_NODE}"]
+    return []
 
 
 def _attributed(found: list[str], scenario: str, known: list[str]) -> Iterator[str]:

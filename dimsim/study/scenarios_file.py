@@ -1,7 +1,7 @@
 """The study file: a machine, named changes to it, and sweeps. All is checked before any replay."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ from dimsim.files.reading import StrPath
 from dimsim.files.schema import Keys, SchemaError, dotted, shown
 from dimsim.files.yaml import Document, read_yaml
 from dimsim.machine import Machine
+from dimsim.machine.free_network import with_free_network
 from dimsim.machine.settings import split_setting
 from dimsim.machine.units import Positive
 from dimsim.machine.yaml_file import machine_from_data
@@ -19,6 +20,8 @@ from dimsim.study.sweep.grid import Grid, parse_grid, parse_values
 VERSION = 1
 BASELINE = "baseline"
 SCENARIOS_FILE = "scenarios"
+
+Settings = Iterable[str] | Mapping[str, Any]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,13 +73,16 @@ def file_stem(name: str) -> str:
     return re.sub(r"\W+", "-", name.lower()).strip("-")[:60] or "sweep"
 
 
-def read_study(source: StrPath, machine: Machine | None = None) -> StudyFile:
-    """From a path, or an example's name. `machine` replaces the file's own."""
+def read_study(
+    source: StrPath, machine: Machine | None = None, settings: Settings = ()
+) -> StudyFile:
+    """From a path or an example's name. `machine` replaces the file's; `settings` follow `set`."""
     path = _locate(source)
     document = read_yaml(path)
     _check_head(document)
     head: _File = document.build(_File)
-    reader = _Reader(document, path.parent, head.set)
+    overrides = settings if isinstance(settings, Mapping | str) else list(settings)
+    reader = _Reader(document, path.parent, head.set, overrides)
     if machine is None and head.machine is None:
         raise document.error("it names no machine: add `machine: nominal`, or give one with -m")
     base = reader.machine(machine or head.machine, ("machine",))
@@ -134,6 +140,7 @@ class _Reader:
     document: Document
     folder: Path
     common: Any  # the settings that hold on every machine
+    overrides: Settings  # the caller's, which do too
 
     def entries(self, section: Any, key: str) -> Iterator[tuple[str, dict[str, Any], Keys]]:
         """From a mapping by name, or from a list whose entries have a `name`."""
@@ -165,11 +172,15 @@ class _Reader:
                 machine = given
             else:
                 raise InputError("machine: expected a preset, a file or a machine's keys")
-        return self.changed(machine, self.common, ("set",))
+        return self.changed(machine, self.common, ("set",)).with_settings(self.overrides)
 
     def scenario(self, base: Machine, body: dict[str, Any], keys: Keys) -> Machine:
         if "machine" in body:
             base = self.machine(body.pop("machine"), (*keys, "machine"))
+        if "free_network" in body:
+            del body["free_network"]
+            if self.document.build(bool, *keys, "free_network"):
+                base = with_free_network(base)
         base = self.changed(base, body.pop("set", None), (*keys, "set"))
         return self.changed(base, body, keys)
 

@@ -70,3 +70,28 @@ def in_turn(ranks=4):
             program.compute(rank, MS if rank == turn % ranks else 1000)
         program.collective("barrier")
     return program.trace()
+
+
+def chain_after_work(ranks=2, steps=5):
+    """No regions, and a moment's computation between calls, as in a plain recording."""
+    program = Program(ranks)
+    for _ in range(steps):
+        for rank in range(ranks):
+            program.compute(rank, 3 * MS)
+            if rank:
+                program.recv(rank, rank - 1)
+            program.compute(rank, MS)
+            if rank < ranks - 1:
+                program.send(rank, rank + 1)
+                program.compute(rank, 1000)
+        program.collective("allreduce", 8)
+    return program.trace()
+
+
+def moving_load_without_collectives(ranks=4, steps=8):
+    program = Program(ranks)
+    for step in range(steps):
+        for rank in range(ranks):
+            program.compute(rank, 3 * MS if rank == -step % ranks else MS)
+        _shift(program, 64)
+    return program.trace()

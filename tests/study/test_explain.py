@@ -19,6 +19,9 @@ PLANTED = {
     "moving": (faulty.solver(load=lambda rank, step: 1 + (rank == step)), "imbalance", "work"),
     "serial section": (faulty.serial_section(), "imbalance", "output"),
     "chain": (faulty.chain(), "serialisation", None),
+    "chain of two": (faulty.chain_after_work(), "serialisation", None),
+    "chain of three": (faulty.chain_after_work(3), "serialisation", None),
+    "moving freely": (faulty.moving_load_without_collectives(2), "imbalance", "MPI_Irecv"),
     "in turn": (faulty.in_turn(), "serialisation", "MPI_Barrier"),
     "bandwidth": (faulty.solver(size=4_000_000), "bandwidth", None),
     "none": (faulty.solver(), "computation", "work"),
@@ -103,6 +106,11 @@ def test_sensitivities_and_tolerances_known_by_hand():
     assert result.tolerances[1].bandwidth.value == pytest.approx(1e9 / 1.5, rel=1e-4)
 
 
+def test_time_on_the_wire_is_named_as_transfer():
+    result = explain(faulty.solver(size=40_000_000), machine())
+    assert result.path.profile[0].code == "Transfer in MPI_Waitall"
+
+
 def test_the_fewest_buses():
     result = explain(
         faulty.solver(ranks=12, size=1_000_000), machine("dimemas"), shares=[0.01, 0.2]
@@ -176,3 +184,22 @@ def test_a_real_trace(on, tmp_path):
     assert result.replayed_runtime_s == pytest.approx(result.runtime_s, rel=0.01)
     assert result.causes[0].code == "Computation up to partlist.F90:829"
     assert_reproducible(trace, result, tmp_path)
+
+
+@pytest.mark.parametrize(("seed", "warned"), [(4, False), (5, True)])
+def test_a_run_that_gains_from_a_worse_machine_is_flagged(seed, warned):
+    result = explain(random_trace(seed, steps=15), machine("dimemas", network__links=1))
+    assert any("are chance" in warning for warning in result.warnings) == warned
+    assert sum(own.share for own in result.sensitivities) == pytest.approx(1, abs=0.11)
+
+
+def test_a_run_without_a_clock_is_explained_on_a_network_that_it_uses():
+    result = explain(faulty.solver(size=4_000_000))
+    assert result.advice[0].cause == "bandwidth" and result.latency_tolerance_s > 0
+
+
+@needs_shared
+def test_shares_of_a_replay_without_the_start_up_are_said_to_be_so():
+    result = explain(TRACES / "otf2-pingpong-papi" / "traces.otf2")
+    assert result.replayed_runtime_s < result.runtime_s / 10
+    assert any("are of that time" in warning for warning in result.warnings)

@@ -6,6 +6,7 @@ from dimsim.report.studies import study_figure
 from dimsim.study.scenarios import run_study
 from dimsim.study.sweep import sweep
 from tests.analysis.stencil import stencil
+from tests.replay.programs import random_trace
 
 RUN = stencil(8, 6, imbalance=0.4)
 STUDY = """\
@@ -140,3 +141,32 @@ def test_the_examples_run_on_any_trace(example):
     result = run_study(example, RUN)
     assert len(result.scenarios) > 3 and all(run.runtime_s > 0 for run in result.scenarios)
     assert not any(own.errors for own in result.sweeps.values())
+
+
+def test_bounds_removes_one_limit_at_a_time_from_any_machine(cli, tmp_path):
+    save(random_trace(3), tmp_path / "run.dimsim")
+    settings = ["--set=cpu.ratio=8", "--set=regions.all.ratio=2"]
+    found = cli(
+        "study", "bounds", tmp_path / "run.dimsim", "-m", "ethernet-1g", *settings, "--json"
+    )
+    runs = {row["name"]: row for row in found.json["scenarios"]}
+    base = Machine.load("ethernet-1g").with_settings(["cpu.ratio=8", "regions.all.ratio=2"])
+    assert runs["free network"]["runtime_s"] == runs["baseline"]["ideal_runtime_s"]
+    for name, key in (
+        ("no contention", "network.topology=none"),
+        ("CPUs 16 times faster", "cpu.ratio=128"),
+    ):
+        expected = simulate(tmp_path / "run.dimsim", base.with_settings([key])).runtime_s
+        assert runs[name]["runtime_s"] == pytest.approx(expected, rel=1e-9)
+        assert runs[name]["runtime_s"] != runs["baseline"]["runtime_s"]
+
+
+def test_set_needs_no_machine_and_reaches_every_scenarios_own(cli, file):
+    found = cli("study", file, "--set", "cpu.ratio=2", "--json").json["scenarios"]
+    ideal = Machine.load("ideal").with_settings(["eager_limit=0", "cpu.ratio=2"])
+    assert found[3]["runtime_s"] == simulate(RUN, ideal).runtime_s
+
+
+def test_a_network_that_no_scenario_uses_is_pointed_out():
+    assert any("one node" in warning for warning in run_study("bounds", stencil(4)).warnings)
+    assert not any("one node" in warning for warning in run_study("bounds", RUN).warnings)

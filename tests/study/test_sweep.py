@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 import tracemalloc
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -148,10 +149,31 @@ def test_csv_parquet_and_json_hold_one_table(cli, tmp_path):
     assert not list(tmp_path.glob("*.resume"))
 
 
+def test_noisy_points_say_that_they_are_one_draw():
+    for vary, warned in (
+        (["noise.jitter=0,5%"], True),
+        (["noise.jitter=5%", "noise.seed=0..3:4"], False),
+    ):
+        assert (
+            any("one seed" in text for text in sweep(stencil(), "ideal", vary).warnings) == warned
+        )
+
+
+def test_a_log_says_how_long_is_left_without_counting_resumed_points(monkeypatch, capsys):
+    from dimsim.report import progress_bar
+
+    clock = SimpleNamespace(monotonic=iter([0, 0, 5, 20]).__next__)
+    monkeypatch.setattr(progress_bar, "time", clock)
+    with progress_bar.bar_or_lines("points") as update:
+        for finished in (500, 505, 510):
+            update(finished, 1000)
+    assert capsys.readouterr().err == "510 of 1,000 points, about 0:16:20 to go\n"
+
+
 def test_a_key_that_changes_nothing_is_pointed_out():
     result = sweep(stencil(4), "nominal", ["network.latency=1us,1s", "cpu.ratio=1,2"])
-    assert [text.split(" (")[0] for text in result.warnings] == [
-        "network.latency never changes the run time; all ranks are on one node"
+    assert [text.split(";")[0] for text in result.warnings] == [
+        "network.latency never changes the run time: all ranks are on one node"
     ]
 
 
@@ -168,7 +190,16 @@ def test_region_times_show_which_part_feels_the_network():
     table = result.to_pandas()
     assert list(table["region:alone_s"]) == pytest.approx([100e-6, 100e-6])
     assert list(table["region:exchange_s"]) == pytest.approx([20e-6, 20e-6 + 1e-3 / 2])
-    assert sweep_figure(result).axes[1].get_lines()[0].get_label() == "exchange"
+    assert "exchange" in [line.get_label() for line in sweep_figure(result).axes[1].get_lines()[:2]]
+
+
+def test_messages_outside_every_region_show_at_their_call_site():
+    result = sweep(stencil(), machine(), {"network.latency": [0, 1e-3]}, regions=True)
+    sites = [
+        column for name, column in result.regions.items() if name not in stencil().region_names
+    ]
+    change = sum(np.diff(result.values(column)[0]) for column in sites)
+    assert change == pytest.approx(np.diff(result.values("runtime_s")[0]), rel=0.02)
 
 
 def head_to_head():

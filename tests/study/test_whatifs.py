@@ -50,6 +50,12 @@ def test_amdahls_law_by_any_name(name, speedup):
     assert ms(trace) / ms(trace, f"regions.{name}.ratio={speedup}") == pytest.approx(expected)
 
 
+def test_a_caller_is_not_silently_taken_for_a_region():
+    [warning] = simulate(stencil(), ideal("regions.halo.ratio=2")).warnings
+    assert "ends in one of its MPI calls" in warning
+    assert not simulate(stencil(), ideal('regions."stencil.py:12".ratio=2')).warnings
+
+
 def test_all_bursts_and_chosen_ranks():
     trace = solver(load=lambda rank, step: 1 + (rank == 3))
     assert ms(trace, "regions.all.ratio=2") == pytest.approx(ms(trace, "cpu.ratio=2"))

@@ -8,7 +8,6 @@ from dimsim.cli.options import (
     OptionalMachine,
     PlotOption,
     SetOption,
-    optional_machine_from,
 )
 from dimsim.cli.output import emit
 from dimsim.cli.sweeping import JobsOption, SchedulerOption, progress_bar, scheduler_from
@@ -56,7 +55,8 @@ def command(
         result = run_study(
             file,
             traces or None,
-            machine=optional_machine_from(machine, settings),
+            machine=machine,
+            settings=settings or (),
             window=window,
             output=output,
             scheduler=scheduler,

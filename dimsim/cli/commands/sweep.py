@@ -36,7 +36,7 @@ def command(
     settings: SetOption = None,
     window: WindowOption = "whole",
     regions: Annotated[
-        bool, typer.Option("--regions", help="Add each region's time, or each call site's.")
+        bool, typer.Option("--regions", help="Add each region's and call site's time.")
     ] = False,
     plot: PlotOption = None,
     metric: Annotated[

@@ -9,6 +9,7 @@ from contextlib import suppress
 
 import numpy as np
 
+from dimsim.analysis.clustering.spmd import anchors_before
 from dimsim.machine.free_network import with_free_network
 from dimsim.machine.hardware import UNLIMITED
 from dimsim.replay.deadlock import DeadlockError
@@ -18,6 +19,7 @@ from dimsim.study.explain.code import CodeGain, distinct_advice
 from dimsim.study.explain.parameters import parameters_of
 from dimsim.study.explain.trials import Trials
 from dimsim.study.whatifs.moving_calls import room_to_overlap
+from dimsim.trace import Trace
 from dimsim.trace.table import Column
 
 _BETTER_NETWORK = 4  # about two generations of hardware
@@ -29,17 +31,35 @@ _A_GOOD_PART = 0.25  # speeding up the whole always saves more, but says nothing
 _LISTED = 10
 
 
-def ranked_advice(trials: Trials, gains: tuple[CodeGain, ...]) -> tuple[Advice, ...]:
-    found = distinct_advice(gains, "balanced", _NEARLY_AS_MUCH)
-    balancing_s = max((own.saving_s for own in found), default=0.0)
+def ranked_advice(trials: Trials, gains: tuple[CodeGain, ...], run: Trace) -> tuple[Advice, ...]:
+    """`run` is the baseline as a trace."""
+    # The links of a chain also look uneven, each on its own, though every rank does as much work.
+    uneven_s = _uneven_work_s(run)
+    sure = [own for own in gains if own.on_every_rank or own.balanced.saving_s <= 2 * uneven_s]
+    found = []
     if trials.trace.ranks > 1:
+        balancing_s = max((own.balanced.saving_s for own in sure), default=0.0)
         network = list(_better_network(trials))
         found += [*network, *_less_contention(trials), *_better_placement(trials)]
         found += _looser_messages(trials, network, balancing_s)
+    chain_s = max((own.saving_s for own in found if own.cause == "serialisation"), default=0.0)
+    plain = [g for g in gains if g in sure or chain_s < _NEARLY_AS_MUCH * g.balanced.saving_s]
+    found = distinct_advice(plain, "balanced", _NEARLY_AS_MUCH) + found
     if not any(own.saving >= _LITTLE_LOST for own in found):
         found += distinct_advice(gains, "twice_as_fast", _A_GOOD_PART)
     found = [own for own in found if own.saving >= _WORTH_LISTING]
     return tuple(sorted(found, key=lambda own: -round(own.saving, 9))[:_LISTED])
+
+
+def _uneven_work_s(run: Trace) -> float:
+    """The busiest rank's computation beyond the mean, between one collective and the next."""
+    bursts = run.bursts.take(run.bursts.location < run.ranks)
+    rank = bursts.location.astype(np.int64)
+    stretch = anchors_before(run, rank, bursts.begin)
+    pairs, pair = np.unique(stretch * run.ranks + rank, return_inverse=True)
+    most = np.zeros(stretch.max(initial=0) + 1)
+    np.maximum.at(most, pairs // run.ranks, np.bincount(pair, bursts.duration))
+    return float(most.sum() - bursts.duration.sum() / run.ranks) / 1e9
 
 
 def _better_network(trials: Trials) -> Iterator[Advice]:

@@ -1,5 +1,6 @@
 """The regions, call sites and clusters that hold the most time, and what changing each saves."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -28,6 +29,7 @@ class CodeGain:
     kind: str  # region, site, cluster or all
     time_share: float  # of all computation
     load_balance: float
+    on_every_rank: bool  # one piece of source code that all the ranks run
     balanced: Advice
     twice_as_fast: Advice
     rows: Column = field(repr=False)  # its bursts, among pieces that all of these share
@@ -74,6 +76,7 @@ def code_gains(trials: Trials, idle_s: float) -> tuple[CodeGain, ...]:
                 kind,
                 float(by_rank.sum() / time.sum()),
                 float(by_rank.mean() / by_rank.max()),
+                kind in ("region", "site") and bool(by_rank.all()),
                 _balanced(trials, name, words, by_rank / 1e9, idle_s),
                 tried(trials, "computation", f"Make {words} twice as fast", faster, name),
                 own.rows,
@@ -137,7 +140,7 @@ def _balanced(trials: Trials, name: str, words: str, by_rank_s: Column, idle_s: 
     return balanced
 
 
-def distinct_advice(gains: tuple[CodeGain, ...], change: str, enough: float) -> list[Advice]:
+def distinct_advice(gains: Iterable[CodeGain], change: str, enough: float) -> list[Advice]:
     """Without a change where that share of its saving can be had from a part of its code."""
     kept: list[CodeGain] = []
     for gain in sorted(gains, key=lambda own: own.time_share * _VAGUENESS[own.kind]):

@@ -29,10 +29,11 @@ from dimsim.trace.table import Column
 from dimsim.trace.window import mpi_span, select_window
 
 USUAL_SHARES = (0.01, 0.05)
-_WITHOUT_CLOCK = "nominal"
+_WITHOUT_CLOCK = "ethernet-10g"  # a rank to a node, so that the network is felt
 _POOR_FIT = 0.1
 _MUCH_STARTUP = 0.2
 _LEAST_SHARE = 1e-6
+_NOTABLE_REVERSAL = 0.003
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -118,17 +119,17 @@ def explain(
         return found
     after_end_s = trials.runtime_s - trials.baseline.rank_end_ns.mean() / 1e9
     gains = code_gains(trials, idle_s=found.waiting_s / trace.ranks + after_end_s)
+    felt = sensitivities(trials)
+    caveats = [*_flattening(trials.machine), *_unused_network(trials), *_jumpiness(felt)]
     return replace(
         found,
         machine=trials.machine,
         replayed_runtime_s=trials.runtime_s,
-        sensitivities=sensitivities(trials),
+        sensitivities=felt,
         tolerances=tolerances(trials, list(dict.fromkeys(shares))),
         code=gains,
-        advice=ranked_advice(trials, gains),
-        warnings=tuple(
-            dict.fromkeys([*found.warnings, *_flattening(trials.machine), *_unused_network(trials)])
-        ),
+        advice=ranked_advice(trials, gains, found.run),
+        warnings=tuple(dict.fromkeys([*found.warnings, *caveats])),
     )
 
 
@@ -170,10 +171,13 @@ def _measured(trace: Trace) -> tuple[Explanation, Trials | None]:
     else:
         trials = Trials(trace, machine, result.replay)
         warnings += result.warnings
-        if abs(result.runtime_s - runtime_s) > _POOR_FIT * runtime_s and not _startup(trace):
+        if abs(result.runtime_s - runtime_s) > _POOR_FIT * runtime_s:
+            why = "its savings are rough; a calibrated -m does better"
+            if _startup(trace):
+                why = "shares and tolerances are of that time, which leaves out MPI_Init's own"
             warnings.append(
                 f"the fitted machine replays this run in {result.runtime_s:.4g} s, not "
-                f"{runtime_s:.4g} s, so its savings are rough; a calibrated -m does better"
+                f"{runtime_s:.4g} s, so {why}"
             )
     return _observed(trace, runtime_s, warnings), trials
 
@@ -203,4 +207,14 @@ def _unused_network(trials: Trials) -> list[str]:
     return [
         "all ranks share one node, so the run tolerates any network; "
         "--set placement.ranks_per_node=1 puts its messages on it"
+    ]
+
+
+def _jumpiness(felt: tuple[Sensitivity, ...]) -> list[str]:
+    worst = max(felt, key=lambda own: own.reversal)
+    if worst.reversal < _NOTABLE_REVERSAL:
+        return []
+    return [
+        f"making {worst.parameter} worse shortens this run by up to {worst.reversal:.1%}, as "
+        "things happen in another order; savings and tolerances of that size are chance"
     ]

@@ -4,10 +4,13 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import numpy as np
+
 from dimsim.machine import Machine
 from dimsim.study.explain.trials import Trials
 
-_STEP = 0.05  # large enough that a reordering under contention does not drown it
+_STEP = 0.01
+_STEP_WITH_CONTENTION = 0.25  # each way, so that a reordering of transfers does not drown it
 _OVERHEADS = ("send_overhead", "recv_overhead")
 
 
@@ -28,6 +31,7 @@ class Sensitivity:
     share: float  # making it 1 % worse lengthens the run by this many per cent
     twice_as_good_s: float
     half_as_good_s: float
+    reversal: float  # the most that making it worse shortened the run, as a share
 
 
 def parameters_of(machine: Machine) -> dict[str, Parameter]:
@@ -73,13 +77,18 @@ def _each(machine: Machine, name: str, parts: str = "nodes") -> list[str]:
 def sensitivities(trials: Trials) -> tuple[Sensitivity, ...]:
     """Latency, bandwidth and CPU speed, and whatever else the run feels."""
     parameters = parameters_of(trials.machine).values()
-    factors = (1 + _STEP, 0.5, 2.0)
+    low, high = 1.0, 1 + _STEP
+    if not trials.is_cheap({}):
+        low, high = 1 - _STEP_WITH_CONTENTION, 1 + _STEP_WITH_CONTENTION
+    factors = (low, high, 0.5, 2.0)
     variations = [own.slowed(factor) for own in parameters if own.values for factor in factors]
     times, base = iter(trials.runtimes_with(variations)), trials.runtime_s
     found = []
     for own in parameters:
-        nudged, better, worse = (next(times) if own.values else base for _ in factors)
+        below, above, better, worse = (next(times) if own.values else base for _ in factors)
         if own.name in ("latency", "bandwidth", "cpu") or not better == base == worse:
-            share = (nudged / base - 1) / _STEP if base else 0.0
-            found.append(Sensitivity(own.name, share, better, worse))
+            share = (above - below) / base / (high - low) if base else 0.0
+            rising = np.array([better, below, base, above, worse])
+            reversal = float((np.maximum.accumulate(rising) - rising).max()) / base if base else 0.0
+            found.append(Sensitivity(own.name, share, better, worse, reversal))
     return tuple(found)

@@ -9,7 +9,7 @@ from dimsim.study.explain.trials import Trials
 from dimsim.trace import Trace
 from dimsim.trace.window import select_window
 
-_NAME = "fitted to the run"
+_NAME = "a machine fitted to the run"
 _USUAL_LATENCY_S, _USUAL_BANDWIDTH = 1e-6, 5e9
 _SMALL_BYTES, _LARGE_BYTES = 4096, 65536
 _SCALES = np.geomspace(1 / 8, 8, 127)

@@ -34,12 +34,18 @@ class Trials:
         return self.runtimes_on([self.machine.with_settings(own) for own in variations])
 
     def runtimes_on(self, machines: Sequence[Machine]) -> list[float]:
-        together = [index for index, own in enumerate(machines) if self._fits_lanes(own)]
-        times = {}
+        times = {
+            at: self.baseline.runtime_ns for at, own in enumerate(machines) if own == self.machine
+        }
+        together = [
+            at for at, own in enumerate(machines) if at not in times and self._fits_lanes(own)
+        ]
         if together:
             plan = self.baseline.plan
             ends = run_lanes(plan, plan.coefficients([self._placed(machines[i]) for i in together]))
-            times = dict(zip(together, runtime_ns(self.baseline.trace, ends).tolist(), strict=True))
+            times |= dict(
+                zip(together, runtime_ns(self.baseline.trace, ends).tolist(), strict=True)
+            )
         return [
             (times[index] if index in times else self._alone_ns(own)) / 1e9
             for index, own in enumerate(machines)

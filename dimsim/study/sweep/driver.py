@@ -25,6 +25,8 @@ from dimsim.trace.window import select_window
 Traces = Trace | StrPath | Iterable[Trace | StrPath]
 Progress = Callable[[int, int], object]  # points finished, and all points
 
+ONE_NODE = "all ranks are on one node; --set placement.ranks_per_node=1 puts them on the network"
+
 _MOST_WARNINGS = 20  # of each trace; some repeat at every point with other numbers
 _FAILURES_SHOWN = 3
 
@@ -71,7 +73,16 @@ def run_job(
     table = _Table(job, progress)
     with ExitStack() as stack:
         pool = stack.enter_context(open_pool(job, scheduler, jobs))
-        accept = table.add if output is None else _resume(table, output, stack)
+        journal = None if output is None else stack.enter_context(closing(Journal(output, job)))
+        if journal:
+            table.resume(journal)
+
+        def accept(trace: int, answer: Answer) -> None:
+            if journal:
+                journal.add(trace, answer)
+            table.add(trace, answer)
+            table.report_progress()
+
         table.report_progress()
         run_tasks(pool, tasks_of(job, ~table.finished, pool.slots), accept)
     result = table.finish()
@@ -85,6 +96,13 @@ def listed(traces: Traces) -> list[Trace | StrPath]:
     if not sources:
         raise InputError("name at least one trace")
     return sources
+
+
+def on_one_node(machine: Machine, ranks: int) -> bool:
+    """With a path of its own, so that `network` is not what the messages cost."""
+    placement = machine.placement
+    together = len(set(placement.nodes[:ranks])) == 1 or ranks <= placement.ranks_per_node
+    return together and machine.intranode is not None
 
 
 def trace_names(traces: Iterable[Trace]) -> tuple[str, ...]:
@@ -128,7 +146,16 @@ class _Table:
                 self._mark(trace, point)
         if len(self._warnings[trace]) < _MOST_WARNINGS:
             self._warnings[trace].update(answer.warnings)
-        self.report_progress()
+
+    def resume(self, journal: Journal) -> None:
+        for trace, answer in journal.entries():
+            self.add(trace, answer)
+        self.resumed = int(self.finished.sum())
+        if journal.foreign:
+            self.notes.append(
+                f"{journal.foreign:,} points in {journal.path} were not used: they came from "
+                "another trace, machine, grid or version of dimsim"
+            )
 
     def report_progress(self) -> None:
         if self._progress:
@@ -180,12 +207,8 @@ class _Table:
         for number, axis in enumerate(self.job.grid.axes, 1):
             if len(axis.values) > 1 and (times == times.take([0], number)).all():
                 most = max(trace.ranks for trace in self.job.traces)
-                on_one = most <= self.job.machine.placement.ranks_per_node
-                hint = on_one and axis.key.startswith("network.")
-                warnings.append(
-                    f"{axis.key} never changes the run time"
-                    + "; all ranks are on one node (see placement.ranks_per_node)" * hint
-                )
+                hint = on_one_node(self.job.machine, most) and axis.key.startswith("network.")
+                warnings.append(f"{axis.key} never changes the run time" + f": {ONE_NODE}" * hint)
         return warnings
 
     def _failure_warnings(self, names: tuple[str, ...]) -> list[str]:
@@ -198,22 +221,3 @@ class _Table:
             failed, points = len(self._failures), self.finished.size
             warnings.append(f"{failed:,} of {points:,} points failed; the error column says why")
         return warnings
-
-
-def _resume(table: _Table, output: StrPath, stack: ExitStack) -> Callable[[int, Answer], None]:
-    """Fills the table from the output's journal, and returns what adds an answer to both."""
-    journal = stack.enter_context(closing(Journal(output, table.job)))
-    for trace, answer in journal.entries():
-        table.add(trace, answer)
-    table.resumed = int(table.finished.sum())
-    if journal.foreign:
-        table.notes.append(
-            f"{journal.foreign:,} points in {journal.path} were not used: they came from another "
-            "trace, machine, grid or version of dimsim"
-        )
-
-    def accept(trace: int, answer: Answer) -> None:
-        journal.add(trace, answer)
-        table.add(trace, answer)
-
-    return accept

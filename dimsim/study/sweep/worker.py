@@ -16,6 +16,10 @@ from dimsim.trace import Trace
 
 UNVARIED = -1  # stands for the machine itself among the points
 
+_ONE_DRAW = (
+    "with noise, a point is the run of one seed; --vary noise.seed=0..19:20 shows the spread"
+)
+
 
 @dataclass(frozen=True, eq=False)
 class Job:
@@ -102,6 +106,9 @@ class Worker:
             return
         for source in (*machines.values(), plan):
             answer.warnings.update(dict.fromkeys(source.warnings))
+        seeds_vary = any(axis.key == "noise.seed" for axis in self._job.grid.axes)
+        if not plan.first.machine.noise.is_silent and not seeds_vary:
+            answer.warnings[_ONE_DRAW] = None
 
     def _run_together(self, plan: SharedPlan, machines: dict[int, Machine], answer: Answer) -> None:
         alone = {p: own for p, own in machines.items() if self._job.regions or plan.contends(own)}
@@ -125,10 +132,13 @@ class Worker:
 
 
 def _region_times(predicted: Trace) -> Values:
-    """The mean over main threads. Without marked regions, call sites are the parts of a run."""
+    """The mean over main threads. Call sites count too: messages may lie outside all regions."""
     from dimsim.analysis.profile import profile
 
-    table = profile(predicted, "region" if len(predicted.regions) else "site", threads=True)
-    main = table.rows.keys["thread"] == 0
-    times = zip(table.names, np.mean(table.time_s[main], axis=0).tolist(), strict=True)
-    return {f"region:{name}_s": time for name, time in times}
+    values: Values = {}
+    for by in ("site", "region") if len(predicted.regions) else ("site",):
+        table = profile(predicted, by, threads=True)
+        main = table.rows.keys["thread"] == 0
+        times = zip(table.names, np.mean(table.time_s[main], axis=0).tolist(), strict=True)
+        values |= {f"region:{name}_s": time for name, time in times}
+    return values

@@ -62,12 +62,25 @@ def find_target(trace: Trace, name: str) -> Target:
         return Target(bursts=np.ones(len(trace.bursts), bool))
     sites = [any(_is_named(frame, name) for frame in stack) for stack in trace.sites]
     if any(sites):
-        return Target(bursts=np.append(sites, False)[trace.bursts.site])
+        bursts = np.append(sites, False)[trace.bursts.site]
+        return Target(bursts=bursts, warnings=_only_a_caller(trace, name, bursts))
     if name in trace.function_names:
         return Target(bursts=function_after(trace) == trace.function_names.index(name))
     raise InputError(
         f"the trace has no region, call site or function named {name!r}; "
         + suggestion(name, _names(trace))
+    )
+
+
+def _only_a_caller(trace: Trace, name: str, bursts: Column) -> tuple[str, ...]:
+    """Who names a routine means its own code, but only its MPI calls were seen."""
+    frames = (frame for stack in trace.sites for frame in stack)
+    if not any(frame.function == name != frame.label for frame in frames):
+        return ()
+    share = trace.bursts.duration[bursts].sum() / max(trace.bursts.duration.sum(), 1)
+    return (
+        f"regions: {name!r} is not a marked region, so it stands for all computation that ends in "
+        f"one of its MPI calls, whichever routine does it ({share:.0%} of the computation)",
     )
 
 
