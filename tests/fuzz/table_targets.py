@@ -1,0 +1,84 @@
+"""Profilers' output, tables, and the files that dimsim saves for later commands."""
+
+import math
+from contextlib import suppress
+
+from dimsim.compute.forest.bottlenecks import find_bottlenecks
+from dimsim.compute.forest.fitting import fit_forest
+from dimsim.compute.forest.model import load_model
+from dimsim.compute.forest.sources import read_hardware, read_runs
+from dimsim.compute.gpu.predict import predict_kernels
+from dimsim.compute.roofline.ceilings import Ceilings, load_ceilings, save_ceilings
+from dimsim.compute.roofline.points import table_points
+from dimsim.errors import InputError
+from dimsim.study.history import Entry, append_entry, read_history
+from tests.compute.forest import test_sources
+from tests.compute.gpu import samples, test_readers
+from tests.fuzz.runner import files_in
+
+_RUNS = "My runs\n\nKernel;SIZE;Time (ms);misses;gpu\na;1;0,5;n/a;x\n\na;2;1,25;7 000;y\n"
+
+
+def gpu_seeds(_):
+    layouts = test_readers.LAYOUTS
+    texts = [layouts[name] for name in ("raw", "details, scaled units", "German")]
+    for text in (*texts, test_readers.NVPROF):
+        yield {"profile": text.encode(), "gpus.csv": samples.GPUS_CSV.encode()}
+    yield {"profile.json": test_readers.kernel_json().encode()}
+
+
+def use_gpu_files(folder):
+    from dimsim.compute.gpu.profiles import read_profile
+
+    profile = read_profile(next(folder.glob("profile*"), folder / "profile"))
+    gpus = folder / "gpus.csv" if (folder / "gpus.csv").exists() else [samples.ROUND]
+    for model in ("default", "classic"):
+        with suppress(InputError):
+            for prediction in predict_kernels(profile, gpus, model=model).predictions:
+                assert 0 <= prediction.time_s < math.inf
+    return profile.warnings
+
+
+def runs_seeds(_):
+    for text in (test_sources.PERF_CSV, test_sources.PERF_TEXT, _RUNS):
+        yield {"runs": text.encode()}
+    yield {"runs": test_sources.LIKWID.replace("setup", "solve").encode()}
+    one_kernel = test_sources.NCU.replace("b(int)", "a(int)").encode()
+    yield {"runs": b"size,launch,file\n5,2,ncu\n6,0,ncu\n", "ncu": one_kernel}
+    yield {"hardware": b"machine,cores,GB/s\nx,4,20.5\ny,8,40\n"}
+    yield {"points": b"name,operations,bytes,time_s,precision\nf,1e9,8e8,0.5,FP32\n"}
+
+
+def use_runs(folder):
+    if (folder / "hardware").exists():
+        assert read_hardware(folder / "hardware")
+    elif (folder / "points").exists():
+        table_points(folder / "points")
+    else:
+        runs = read_runs([folder / "runs"])
+        find_bottlenecks(runs)
+        return runs.warnings
+    return ()
+
+
+def saved_seeds(folder):
+    rows = "".join(f"{n},{n * n + n % 3},{3 * n}\n" for n in range(1, 9))
+    (folder / "runs.csv").write_text("size,time_us,loads\n" + rows)
+    saved = folder / "saved"
+    fit_forest(read_runs([folder / "runs.csv"])).model.save(saved / "model.json")
+    save_ceilings(Ceilings("cpu", {"FP64 FMA": 1e11}, {"DRAM": 2e10}, 2), saved / "ceilings.json")
+    for time_s in (1.5, 1.6):
+        entry = Entry(ranks=2, threads=2, runtime_s=time_s, regions_s={"solve": 1.0})
+        append_entry(saved / "history.jsonl", entry)
+    for name, data in files_in(saved).items():
+        yield {name: data}
+
+
+def use_saved(folder):
+    (path,) = folder.iterdir()
+    if path.name == "model.json":
+        model = load_model(path)
+        return [model.predict({"size": size}).zone for size in (4, 100)]
+    if path.name == "ceilings.json":
+        return load_ceilings(path).peak("FP64")[:1]
+    return [entry.window for entry in read_history(path)]
