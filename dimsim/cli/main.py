@@ -1,6 +1,7 @@
 """The entry point: finds the command, and turns errors into messages and exit codes."""
 
 import gc
+import io
 import os
 import pkgutil
 import sys
@@ -9,8 +10,9 @@ from importlib import import_module
 import typer
 
 from dimsim.cli import commands
+from dimsim.cli.interrupts import prompt_interrupts
 from dimsim.cli.output import print_error
-from dimsim.errors import DimsimError
+from dimsim.errors import DimsimError, InputError
 
 HELP = """Record an MPI run once, replay it on any machine, and see where efficiency is lost.
 
@@ -52,11 +54,19 @@ def build_app(only: str | None = None) -> typer.Typer:
     for name in [only] if only in names else names:
         module = import_module(f"{commands.__name__}.{name}")
         if hasattr(module, "app"):
-            app.add_typer(module.app, name=name)
+            app.add_typer(module.app, name=name, short_help=_summary(module.app.info.help))
+            for command in module.app.registered_commands:
+                command.short_help = _summary(command.callback.__doc__)
         else:
             settings = getattr(module, "CONTEXT_SETTINGS", None)
-            app.command(name, context_settings=settings)(module.command)
+            summary = _summary(module.command.__doc__)
+            app.command(name, context_settings=settings, short_help=summary)(module.command)
     return app
+
+
+def _summary(text: object) -> str | None:
+    """The first paragraph, whole: left to itself, the list of commands cuts it off."""
+    return " ".join(text.split("\n\n")[0].split()) if isinstance(text, str) else None
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -64,8 +74,13 @@ def main(arguments: list[str] | None = None) -> None:
     gc.set_threshold(50_000)  # collecting during imports costs a tenth of a short command
     own_arguments = arguments[: arguments.index("--")] if "--" in arguments else arguments
     as_json = "--json" in own_arguments
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name that the locale cannot spell
     try:
-        build_app(arguments[0] if arguments else None)(arguments, prog_name="dimsim")
+        with prompt_interrupts():
+            build_app(arguments[0] if arguments else None)(arguments, prog_name="dimsim")
+    except KeyboardInterrupt:
+        sys.exit(130)
     except DimsimError as error:
         print_error(error, as_json)
         sys.exit(error.exit_code)
@@ -75,3 +90,8 @@ def main(arguments: list[str] | None = None) -> None:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)
+    except OSError as error:  # a name that is too long, a folder that is not ours, a full disk
+        cause = error.strerror or str(error)
+        failure = InputError(cause, str(error.filename)) if error.filename else DimsimError(cause)
+        print_error(failure, as_json)
+        sys.exit(failure.exit_code)

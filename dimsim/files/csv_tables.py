@@ -174,9 +174,16 @@ def parse_table(
 def _split(line: str, delimiter: str) -> list[str]:
     try:
         reader = csv.reader([line], delimiter=delimiter, skipinitialspace=True)
-        return [cell.strip() for cell in next(reader, [])]
+        return [_bare(cell) for cell in next(reader, [])]
     except csv.Error:
         return []
+
+
+def _bare(cell: str) -> str:
+    """A spreadsheet takes the quotes in `a, "b"` for a part of the text, and saves them so."""
+    text = cell.strip()
+    is_quoted = len(text) > 1 and text[0] == text[-1] == '"' and text.count('"') == 2
+    return text[1:-1] if is_quoted else text
 
 
 def _named_header(lines: list[str], required: Sequence[str]) -> tuple[int, str] | None:
@@ -228,7 +235,7 @@ def _records(lines: list[str], start: int, delimiter: str, path: StrPath) -> Ite
         for cells in reader:
             if cells and reader.line_num > len(lines):
                 raise InputError("a quote is never closed: is the file cut off?", path, line)
-            stripped = [cell.strip() for cell in cells]
+            stripped = [_bare(cell) for cell in cells]
             if any(stripped):
                 yield Row(line, stripped)
             line = start + reader.line_num + 1

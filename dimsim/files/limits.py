@@ -2,6 +2,7 @@
 
 MAX_RANKS = 2**22
 MAX_LOCATIONS = 2**23
+MAX_COMMUNICATORS = 2**22
 MAX_LINE_BYTES = 64 * 2**20  # a communicator of MAX_RANKS members fits
 MAX_SETTINGS_BYTES = 64 * 2**20  # files that are read whole: machines, labels, tables
 MAX_DECOMPRESSED_BYTES = 2**40

@@ -1,6 +1,7 @@
 """Open any text file: gzip or not, any common encoding, any line ending."""
 
 import codecs
+import re
 import zlib
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
@@ -16,6 +17,14 @@ StrPath = str | PathLike[str]
 CHUNK_BYTES = 2**20
 _GZIP_MAGIC = b"\x1f\x8b"
 _GZIP_WINDOW = 31
+_PACKED_AS = {  # what the file is, by how it starts
+    "compressed with bzip2; unpack it with bunzip2": rb"BZh[1-9]1AY&SY",
+    "compressed with xz; unpack it with unxz": rb"\xfd7zXZ\0",
+    "compressed with Zstandard; unpack it with unzstd": rb"\x28\xb5\x2f\xfd",
+    "a workbook; save it as CSV": rb"\xd0\xcf\x11\xe0|PK\x03\x04.{,999}(xl/|\[Content_|spreadsheet)",
+    "a zip archive; unpack it with unzip": rb"PK\x03\x04",
+    "a tar archive; unpack it with tar -xf": rb".{257}ustar[\0 ]",
+}
 
 
 class LineChunks:
@@ -32,7 +41,7 @@ class LineChunks:
 
     def __iter__(self) -> Iterator[bytes]:
         pending = b""
-        for block in _with_unix_newlines(_transcoded(self._blocks())):
+        for block in _with_unix_newlines(_transcoded(self._blocks(), self.path)):
             whole = block.rfind(b"\n") + 1
             if whole:
                 yield b"".join((pending, memoryview(block)[:whole]))
@@ -101,7 +110,7 @@ def read_head(path: StrPath, size: int = 4096) -> bytes:
     """The first bytes of a file's content, for recognising its format."""
     head = b""
     with closing(LineChunks(path)._blocks()) as blocks:
-        for block in _transcoded(blocks):
+        for block in _transcoded(blocks, path):
             head += block[:size]
             if len(head) >= size:
                 break
@@ -144,8 +153,15 @@ def _wide_encoding(start: bytes) -> str | None:
     return None
 
 
-def _transcoded(blocks: Iterator[bytes]) -> Iterator[bytes]:
+def _refuse_packed(start: bytes, path: StrPath) -> None:
+    for what, opening in _PACKED_AS.items():
+        if re.match(opening, start, re.DOTALL):
+            raise InputError(f"it is {what}", path)
+
+
+def _transcoded(blocks: Iterator[bytes], path: StrPath) -> Iterator[bytes]:
     first = next(blocks, b"")
+    _refuse_packed(first, path)
     encoding = _wide_encoding(first)
     if encoding is None:
         yield first.removeprefix(codecs.BOM_UTF8)

@@ -4,7 +4,7 @@ import csv
 import math
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -12,6 +12,7 @@ from dimsim.errors import DimsimError, InputError
 from dimsim.files.reading import StrPath
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_unfinished: set[Path] = set()
 
 
 @contextmanager
@@ -25,18 +26,57 @@ def whole_file(path: StrPath) -> Iterator[Path]:
         return
     target = target.resolve()
     partial = target.with_name(f".partial-{os.getpid()}-{target.name}")
+    _unfinished.add(partial)
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        partial.touch()
-    except OSError as error:
-        raise InputError(f"cannot write it: {error.strerror}", path) from None
-    try:
+        _create(partial, path)
         yield partial
         partial.replace(target)
     except OSError as error:
         raise DimsimError(f"{path}: cannot write it: {error.strerror or error}") from None
     finally:
-        partial.unlink(missing_ok=True)
+        _remove(partial)
+
+
+@contextmanager
+def scratch_folder(beside: StrPath | None = None) -> Iterator[Path]:
+    """Beside an output if that can be: the usual temporary folder is often small, or in memory."""
+    from tempfile import mkdtemp
+
+    parent = None if beside is None else Path(beside).resolve().parent
+    try:
+        folder = Path(mkdtemp(prefix=".partial-", dir=parent))
+    except OSError:
+        folder = Path(mkdtemp())
+    _unfinished.add(folder)
+    try:
+        yield folder
+    finally:
+        _remove(folder)
+
+
+def _create(partial: Path, path: StrPath) -> None:
+    try:
+        partial.parent.mkdir(parents=True, exist_ok=True)
+        partial.touch()
+    except OSError as error:
+        raise InputError(f"cannot write it: {error.strerror}", path) from None
+
+
+def _remove(partial: Path) -> None:
+    with suppress(OSError):
+        if partial.is_dir():
+            from shutil import rmtree
+
+            rmtree(partial)
+        else:
+            partial.unlink()
+    _unfinished.discard(partial)
+
+
+def remove_unfinished_files() -> None:
+    """For a process that must end at once, without unwinding."""
+    for partial in list(_unfinished):
+        _remove(partial)
 
 
 def write_text(path: StrPath, text: str) -> None:

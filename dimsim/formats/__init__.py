@@ -1,5 +1,6 @@
 """Trace files, recognised by content. Each format has a module with the same few functions."""
 
+import re
 from importlib import import_module
 from pathlib import Path
 
@@ -10,10 +11,13 @@ from dimsim.trace import Trace
 # Each has `locate(path, head) -> Path | None`, the file or folder to read if the path belongs to
 # the format, and `read(path) -> Trace`. `head` is the start of the content; empty for a folder.
 _READERS = ("dim", "paraver", "recording", "archive", "otf2", "pytorch", "parquet")
+_TRACE_NAME = re.compile(r"\.(prv|dim|dimsim|parquet)(\.gz)?$", re.IGNORECASE)
 
 
 def locate(path: Path) -> tuple[str, Path] | None:
     """The format that a path belongs to, and the file or folder to read; None if it is no trace."""
+    if path.is_fifo():
+        raise InputError("a trace cannot come through a pipe; name its file, gzipped or not", path)
     head = b"" if path.is_dir() else read_head(path)
     for name in _READERS:
         located = import_module(f"{__name__}.{name}").locate(path, head)
@@ -32,6 +36,9 @@ def load(source: StrPath | Trace) -> Trace:
         trace = import_module(f"{__name__}.{name}").read(located)
         return trace.replace(source=str(path), format=name)
     if path.is_dir():
+        inside = sorted(file.name for file in path.iterdir() if _TRACE_NAME.search(file.name))
+        if inside:
+            raise InputError(f"name a trace in this folder: {', '.join(inside[:5])}", path)
         raise InputError("this folder holds no trace", path)
     head = read_head(path)
     if not head.strip():

@@ -7,6 +7,7 @@ from dimsim.files.csv_tables import read_table
 
 SPELLINGS = {
     "clean": "name,run time\na,1234.5\nb,0.25\n",
+    "quotes kept by a spreadsheet": 'name," ""run time"""\n" ""a""",1234.5\nb,0.25\n',
     "semicolons": "name;run time\na;1234,5\nb;0,25\n",
     "tabs": "name\trun time\r\na\t1234.5\r\nb\t0.25",
     "titles": 'Runs of "Tuesday\nMachine: x, 2 nodes, fast,,\n\nname,run time\na,1234.5\nb,.25\n',
@@ -66,7 +67,7 @@ def test_unknown_is_never_zero(tmp_path):
         ("xs,y\n1,2\n", r"no column 'x'; did you mean 'xs'"),
         ("x,y\n1e999,2\n", r"not a number"),
         ("\n\n", r"it is empty"),
-        ("PK\3\4\0\0", r"binary"),
+        ("\x7fELF\0\0", r"binary"),
     ],
 )
 def test_errors_name_line_and_cause(tmp_path, text, message):

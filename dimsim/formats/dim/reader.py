@@ -33,16 +33,19 @@ def read_dim(path: Path) -> Trace:
     scanner = Scanner(threads, path.stat().st_size)
     _feed(scanner, b"\n" * (header_line - 1), path)
     size = len(first) - len(body)
+    communicators: dict[int, Column] = {}
+    saw_table = False
     for chunk in chain([body], remaining):
         _feed(scanner, chunk, path)
         size += len(chunk)
+        saw_table |= any(text.startswith(b"s:") for _, text in scanner.other_lines)
+        _take_communicators(scanner.other_lines, communicators, len(threads), path)
     tail = b"" if chunks.tail is first else chunks.tail
-    saw_table = any(text.startswith(b"s:") for _, text in scanner.other_lines)
     cut_off = not saw_table and (chunks.cut_short or size + len(tail) < table_offset)
     if tail and not cut_off and not saw_table and not tail.startswith(b"s"):
         _feed(scanner, tail + b"\n", path)
+        _take_communicators(scanner.other_lines, communicators, len(threads), path)
 
-    communicators = _communicators(scanner.other_lines, len(threads), path)
     trace = assemble(scanner.tables(), communicators, len(threads), scanner.end_ns(), path)
     if scanner.other_thread_records:
         trace = trace.with_warnings(
@@ -55,7 +58,16 @@ def read_dim(path: Path) -> Trace:
             "header promises; a .dim is in rank order, so whole ranks may be missing"
         )
         return trace.replace(truncated=True, not_replayable=reason).with_warnings(reason)
+    if not saw_table and (last := _last_rank_with_records(trace)) < trace.ranks - 1:
+        return trace.with_warnings(
+            f"rank {last + 1} and any after it have no records: the file may be cut off"
+        )
     return trace
+
+
+def _last_rank_with_records(trace: Trace) -> int:
+    tables = (trace.calls, trace.bursts, trace.events)
+    return max((int(table.location[-1]) for table in tables if len(table)), default=-1)
 
 
 def _parse_header(header: bytes, path: Path, line: int) -> tuple[Column, int]:
@@ -80,8 +92,10 @@ def _feed(scanner: Scanner, chunk: bytes, path: Path) -> None:
         raise InputError(f"{cause}: {decode(text[:80])!r}", path, scanner.line) from None
 
 
-def _communicators(lines: list[tuple[int, bytes]], ranks: int, path: Path) -> dict[int, Column]:
-    communicators: dict[int, Column] = {}
+def _take_communicators(
+    lines: list[tuple[int, bytes]], communicators: dict[int, Column], ranks: int, path: Path
+) -> None:
+    """Empties `lines`, so that a file full of other text is refused before it fills memory."""
     for line, text in lines:
         if text.startswith((b"s:", b"d:2:", b"d:3:")):
             continue
@@ -97,4 +111,4 @@ def _communicators(lines: list[tuple[int, bytes]], ranks: int, path: Path) -> di
         if label in communicators:
             raise InputError(f"communicator {label} is declared twice", path, line)
         communicators[label] = np.array(members, np.int32)
-    return communicators
+    lines.clear()

@@ -4,6 +4,7 @@ from libc.stdint cimport INT64_MAX
 from libc.string cimport memchr
 
 from dimsim.errors import InputError
+from dimsim.files import limits
 from dimsim.formats.paraver import codes
 
 
@@ -73,8 +74,12 @@ cdef class RecordParser:
                 at = following
 
     def not_a_record(self, bytes text):
-        if text.startswith((b"#", b"c:", b"i:")):
+        if text.startswith((b"c:", b"#dimsim")) or text[:1] == b"#" and b":CUTTER:" in text[:40]:
             self.text_lines.append((self.line, text))
+            if len(self.text_lines) > limits.MAX_COMMUNICATORS:
+                cause = f"more communicators than the limit of {limits.MAX_COMMUNICATORS:,}"
+                raise InputError(cause, self.path, self.line)
+        if text.startswith((b"#", b"c:", b"i:")):
             return
         found = text.split(b":", self.fields.count + 1)[self.fields.count]
         shown = found[:30].decode(errors="replace")

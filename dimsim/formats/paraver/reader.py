@@ -43,9 +43,9 @@ def read_trace(path: Path, ranks: list[int] | None = None) -> Trace:
     wanted = np.isin(trace.locations.rank, range(trace.ranks) if ranks is None else ranks)
     scanner, whole = scan(path, header, wanted)
     counts = scanner.record_counts
-    if not any(counts.values()) and (not whole or header.duration_ns):
-        raise InputError("the file ends before its first record", path, scanner.line + 1)
     remarks = read_remarks(scanner.text_lines, header, path)
+    if not any(counts.values()) and not remarks.has_end_mark and (not whole or header.duration_ns):
+        raise InputError("the file ends before its first record", path, scanner.line + 1)
     tables = scanner.finish()
 
     sites = Sites(tables["stacks"], labels)
