@@ -6,16 +6,19 @@ from operator import attrgetter
 
 from dimsim.files import limits
 from dimsim.files.schema import Keys, SchemaError
-from dimsim.machine.hardware import Path, Topology, Wan
+from dimsim.machine.hardware import UNLIMITED, Path, Topology, Wan
 from dimsim.machine.machine import Machine
 
 _NO_EFFECT = "no effect: "
 _LOGGP_PATH_KEYS = (
     "send_overhead",
     "recv_overhead",
+    "send_tail",
     "send_bandwidth",
     "recv_bandwidth",
     "eager_limit",
+    "send_buffer",
+    "burst",
     "pieces",
 )
 _OTHER_MODEL = {"loggp": "dimemas", "dimemas": "loggp"}
@@ -91,6 +94,9 @@ def _without_effect(machine: Machine) -> list[str]:
             for key, kinds in _TOPOLOGY_KEYS.items()
             if topology.kind not in kinds and getattr(topology, key) != getattr(_STAR, key)
         ]
+    for name, path in (("network", machine.network), ("intranode", machine.intranode)):
+        if machine.model == "loggp" and path and path.burst and not _is_shared(path):
+            found.append(f"{name}.burst (it belongs to links: set a topology, links or buses)")
     placement = machine.placement
     if placement.nodes and (placement.order != "block" or placement.ranks_per_node != 1):
         found.append("placement.order and ranks_per_node (placement.nodes overrides them)")
@@ -111,6 +117,13 @@ def _without_effect(machine: Machine) -> list[str]:
     elif (messages.ranks or messages.window) and not messages.changes_messages:
         found.append("communication (it says where, but not what to change)")
     return found
+
+
+def _is_shared(path: Path) -> bool:
+    limits = (path.links, path.in_links, path.out_links, path.buses)
+    return getattr(path, "topology", None) is not None or any(
+        limit not in (None, UNLIMITED) for limit in limits
+    )
 
 
 def _other_models_keys(machine: Machine) -> list[str]:

@@ -16,8 +16,11 @@ def _free(path: _AnyPath) -> _AnyPath:
         bandwidth=UNLIMITED,
         send_overhead=0.0,
         recv_overhead=0.0,
+        send_tail=0.0,
         send_bandwidth=UNLIMITED,
         recv_bandwidth=UNLIMITED,
+        send_buffer=0.0,
+        burst=0.0,
         pieces=tuple(Piece(from_size=piece.from_size) for piece in path.pieces),
     )
 

@@ -34,6 +34,20 @@ class Placement:
 class Cpu:
     ratio: Ratio = 1.0  # 2 = bursts take half the time
     per_node: Count = UNLIMITED  # with more ranks than this on a node, they queue
+    # One core's, from `dimsim calibrate`. They count only against another machine's.
+    compute_score: Ratio | None = None  # Gflop/s
+    memory_score: Bandwidth | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Origin:
+    """What `dimsim calibrate` notes of its measurement. No replay depends on it."""
+
+    hosts: tuple[str, ...] = ()
+    processor: str = ""
+    paths: tuple[Literal["intranode", "network"], ...] = ()  # those that were measured
+    error: float | None = None  # of the fit to the ping-pong, at the median
+    fingerprint: str = ""  # of the MPI's settings and the fitted costs
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,6 +69,7 @@ class Piece:
     bandwidth: Bandwidth | None = None
     send_overhead: Seconds | None = None
     recv_overhead: Seconds | None = None
+    send_tail: Seconds | None = None
     send_bandwidth: Bandwidth | None = None
     recv_bandwidth: Bandwidth | None = None
 
@@ -69,9 +84,12 @@ class Path(Links):
     # The rest is for the loggp model. An end's CPU is busy for overhead + bytes / its bandwidth.
     send_overhead: Seconds = 0.0
     recv_overhead: Seconds = 0.0
+    send_tail: Seconds = 0.0  # more of the sender's CPU, which does not delay the message
     send_bandwidth: Bandwidth = UNLIMITED
     recv_bandwidth: Bandwidth = UNLIMITED
     eager_limit: Bytes | None = None  # in place of the machine's
+    send_buffer: Bytes = 0.0  # a rendezvous frees its sender when only this much has yet to leave
+    burst: Bytes = 0.0  # an idle link saves up credit for this much, as a token bucket does
     pieces: tuple[Piece, ...] = ()  # by rising size
 
 

@@ -65,6 +65,11 @@ def intranode_path(machine: Machine) -> Path:
     return Path(**costs | limits)
 
 
+def has_send_tail(machine: Machine) -> bool:
+    paths = machine.network, machine.intranode or machine.network
+    return any(own.send_tail for path in paths for own in (path, *path.pieces))
+
+
 def node_kinds(machine: Machine) -> list[NodeKind]:
     intranode = intranode_path(machine)
     return [

@@ -6,11 +6,13 @@ from typing import Any, Literal
 
 from dimsim.files import schema
 from dimsim.files.reading import StrPath
+from dimsim.machine.gpu_whatifs import GpuChange
 from dimsim.machine.hardware import (
     Collectives,
     Cpu,
     Network,
     NodeGroup,
+    Origin,
     Path,
     Placement,
     Site,
@@ -37,10 +39,16 @@ class Machine:
     nodes: tuple[NodeGroup, ...] = ()  # none: as many identical nodes as the placement needs
     sites: tuple[Site, ...] = ()
     wan: Wan = field(default_factory=Wan)
+    gpu: GpuChange = field(default_factory=GpuChange)
     regions: Mapping[str, RegionChange] = field(default_factory=dict)
     communication: Communication = field(default_factory=Communication)
     noise: Noise = field(default_factory=Noise)
+    calibration: Origin | None = None
     warnings: tuple[str, ...] = field(default=(), compare=False)  # from reading it; not a key
+
+    @property
+    def changes_gpu(self) -> bool:
+        return self.gpu != GpuChange() or any(own.offload for own in self.regions.values())
 
     @staticmethod
     def load(source: "Machine | StrPath") -> "Machine":

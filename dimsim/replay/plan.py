@@ -50,6 +50,7 @@ class Tariff(IntEnum):
     HANDSHAKE = 2  # each of the two legs before a gated transfer
     SEND = 3  # the sender's CPU
     RECEIVE = 4
+    AFTER_SEND = 5  # the sender's CPU again, with the message on its way
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

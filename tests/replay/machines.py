@@ -29,7 +29,7 @@ def random_machine(seed, model, contended):
         library = chance.choice(["mpich", "openmpi"])
         data["collectives"] = {"library": library, "reduce_bandwidth": 2e9}
         network |= {"send_overhead": chance.choice([0, 3e-7]), "recv_bandwidth": 8e9}
-        network["pieces"] = [{"from_size": 10_000, "recv_overhead": 2e-6}]
+        network["pieces"] = [{"from_size": 10_000, "recv_overhead": 2e-6, "send_tail": 1e-6}]
     if not contended:
         return Machine.from_dict(data)
     for path in (network, inside):
@@ -39,6 +39,9 @@ def random_machine(seed, model, contended):
     data["cpu"]["per_node"] = chance.choice([1, 2, "unlimited", "unlimited"])
     if model == "loggp":
         data["async_progress"] = chance.random() < 0.7
+        for path in (network, inside):
+            path["burst"] = chance.choice([0, 0, 25_000])
+            path["send_buffer"] = chance.choice([0, 0, 100_000])
         kind = chance.choice(["fat_tree", "torus", "dragonfly"])
         shape = {"kind": kind, "nodes_per_switch": 2, "taper": 2, "hop_latency": 1e-7}
         network["topology"] = chance.choice([None, "star", shape, shape])

@@ -11,7 +11,7 @@ from dimsim.machine import Machine
 from dimsim.machine.layout import shared_cpus
 from dimsim.replay.engines._program import Program
 from dimsim.replay.networks import NetworkModel, contended_network
-from dimsim.replay.plan import Plan
+from dimsim.replay.plan import Plan, Way
 from dimsim.trace.table import Column
 
 if TYPE_CHECKING:
@@ -37,12 +37,26 @@ class Outcome:
 
 
 def contends(plan: Plan, machine: Machine) -> bool:
-    """Whether one transfer or rank can delay another that does not wait for it."""
+    """Whether one transfer or rank can delay another that does not wait for it.
+
+    A send buffer counts too: it divides a transfer, and each part needs an event.
+    """
     return (
         not machine.async_progress
+        or bool(_send_buffers(machine))
         or shared_cpus(machine, plan.layout) is not None
         or contended_network(plan, machine) is not None
     )
+
+
+def _send_buffers(machine: Machine) -> dict[int, float]:
+    """By way, the bytes of a rendezvous that may leave after its sender has gone on."""
+    network, inside = machine.network, machine.intranode or machine.network
+    return {
+        way.value: path.send_buffer
+        for way, path in ((Way.INTRANODE, inside), (Way.NETWORK, network))
+        if path.send_buffer and machine.model == "loggp"
+    }
 
 
 def run_lanes(plan: Plan, coefficients: Column, stop: Event | None = None) -> Column:
@@ -67,7 +81,7 @@ def run(
         return Outcome(engine, _run_lanes(plan, coefficients, ends, stop)[:, 0], ends)
 
     network = network or contended_network(plan, machine) or NetworkModel()
-    conditions = shared_cpus(machine, plan.layout), machine.async_progress
+    conditions = shared_cpus(machine, plan.layout), machine.async_progress, _send_buffers(machine)
     carrier: Any
     if engine == "simpy":
         from dimsim.replay.engines.clock import Clock

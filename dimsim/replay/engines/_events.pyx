@@ -19,6 +19,10 @@ cdef struct Times:
     double of[4]  # POSTED, SENT, ARRIVED, ISSUED
     double duration
 
+cdef struct Parts:  # of a rendezvous whose sender does not wait for its tail
+    double whole, tail
+    bint is_at_tail
+
 cdef enum:  # how far a process is with its current step
     DONE, FETCHED, PAID
 
@@ -29,6 +33,9 @@ cdef class Loop:
     cdef Network network
     cdef Calendar calendar
     cdef vector[Times] times
+    cdef vector[Parts] parts
+    cdef double send_buffers[6]  # by way
+    cdef unsigned split_ways
     cdef vector[deque[int32_t]] cpu_queues
     cdef const double[:, ::1] coefficients
     cdef double[::1] clocks, operation_ends, computing_from, computing_until
@@ -37,8 +44,12 @@ cdef class Loop:
     cdef bint recording, shares_cpus, async_progress, lockstep
 
     def __init__(
-        self, Program program, coefficients, operation_ends, Network network, cpus, async_progress
+        self, Program program, coefficients, operation_ends, Network network, cpus, async_progress,
+        send_buffers
     ):
+        for way, size in send_buffers.items():
+            self.send_buffers[way] = size
+            self.split_ways |= 1 << way
         processes = program.processes.size()
         self.program, self.network, self.coefficients = program, network, coefficients
         network.program, network.calendar = program, &self.calendar
@@ -189,6 +200,8 @@ cdef class Loop:
             times.duration = self.cost(slot.tariff + WIRE, slot.bytes)
             slot.happened |= 1 << ISSUED
             slot.uses += 1
+            if self.is_split(slot):
+                self.split(process.slot)
             if not slot.gated:
                 self.begin(process.slot, now)
             elif has_happened(slot, POSTED):
@@ -218,6 +231,22 @@ cdef class Loop:
     cdef inline bint is_carried(self, const Slot* slot) noexcept nogil:
         return self.network.ways >> slot.way & 1
 
+    cdef inline bint is_split(self, const Slot* slot) noexcept nogil:
+        return self.split_ways >> slot.way & 1 and slot.gated
+
+    cdef int split(self, int32_t index) except -1 nogil:
+        cdef Slot* slot = &self.program.slots[index]
+        self.parts.resize(self.times.size())
+        cdef Parts* parts = &self.parts[index]
+        parts.whole, parts.tail = slot.bytes, min(self.send_buffers[slot.way], slot.bytes)
+        parts.is_at_tail = False
+        self.resize(index, parts.whole - parts.tail)
+        return 0
+
+    cdef inline void resize(self, int32_t index, double size) noexcept nogil:
+        self.program.slots[index].bytes = size
+        self.times[index].duration = self.cost(self.program.slots[index].tariff + WIRE, size)
+
     cdef inline double route_delay(self, int32_t index) except -1 nogil:
         return self.network.delay(index) if self.is_carried(&self.program.slots[index]) else 0
 
@@ -238,8 +267,16 @@ cdef class Loop:
 
     cdef int leave(self, int32_t index, double time) except -1 nogil:
         cdef Slot* slot = &self.program.slots[index]
-        self.times[index].of[SENT] = time
-        self.program.happen(index, SENT)
+        cdef Parts* parts = &self.parts[index] if self.is_split(slot) else NULL
+        if parts != NULL and parts.is_at_tail:
+            slot.bytes = parts.whole
+        else:
+            self.times[index].of[SENT] = time
+            self.program.happen(index, SENT)
+            if parts != NULL and parts.tail:
+                parts.is_at_tail = True
+                self.resize(index, parts.tail)
+                return self.begin(index, time)
         if not slot.members:
             time += self.cost(slot.tariff + FLIGHT, 0) + self.route_delay(index)
         return self.schedule(time, ARRIVE, index) if self.lockstep else self.arrive(index, time)

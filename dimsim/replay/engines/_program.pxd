@@ -11,7 +11,7 @@ cdef enum:  # plan.Way
     FREE, SELF, INTRANODE, NETWORK, WAN, COLLECTIVE
 
 cdef enum:  # plan.Tariff
-    WIRE, FLIGHT, HANDSHAKE, SEND_COST, RECEIVE_COST
+    WIRE, FLIGHT, HANDSHAKE, SEND_COST, RECEIVE_COST, AFTER_SEND_COST
 
 cdef enum:  # what can have happened to an exchange; the first three can be waited for
     POSTED, SENT, ARRIVED, ISSUED

@@ -179,7 +179,12 @@ cdef class Program:
                 self.address(process, step)
                 slot, process.action = process.outgoing, SEND
                 process.cost = self.slots[slot].tariff + SEND_COST
-            elif phase == 2 and self.receive_from[step] >= 0:
+            elif phase == 2:
+                if self.send_to[step] >= 0:  # paid before the wait, to save a step
+                    process.cost = self.slots[process.outgoing].tariff + AFTER_SEND_COST
+                if self.receive_from[step] < 0:
+                    process.action = BUSY
+                    return 1
                 slot, process.action = process.incoming, WAIT_ARRIVED
             elif phase == 3 and self.receive_from[step] >= 0:
                 process.action, process.amount = BUSY, self.slots[process.incoming].bytes

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Generator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -39,11 +40,12 @@ class Simulation:
         network: SimulatedNetwork,
         cpus: Column | None,
         async_progress: bool,
+        send_buffers: dict[int, float],
     ) -> None:
         self._plan, self._clock, self._network = plan, clock, network
         self._coefficients = coefficients.tolist()
         self._operation_ends = operation_ends
-        self._async_progress = async_progress
+        self._async_progress, self._send_buffers = async_progress, send_buffers
         self._reader = StepReader(plan, clock)
         self._cpus = None if cpus is None else [simpy.Resource(clock, int(n)) for n in cpus]
         self._arrivals: dict[Exchange, list[tuple[float, int, Step]]] = defaultdict(list)
@@ -108,7 +110,7 @@ class Simulation:
                 if len(self._arrivals[exchange]) == exchange.members:
                     *_, lead = max(self._arrivals.pop(exchange))
                     exchange.order = lead.order
-                    self._clock.process(self._occupy(exchange, self._cost(lead.cost), flight=0.0))
+                    self._clock.process(self._join(exchange, self._cost(lead.cost)))
             case Action.WAIT_POSTED:
                 return exchange.posted
             case Action.WAIT_SENT:
@@ -120,15 +122,31 @@ class Simulation:
     def _transfer(self, exchange: Exchange) -> Activity:
         clock, tariff = self._clock, exchange.tariff
         delay = self._network.delay(exchange) if exchange.way in self._network.ways else 0.0
+        tail = 0.0
         if exchange.gated:
+            tail = min(self._send_buffers.get(exchange.way, 0.0), exchange.bytes)
             leg = self._cost(tariff + Tariff.HANDSHAKE) + delay
             yield clock.timeout(leg)
             yield exchange.posted
             yield from self._until_in_mpi(exchange.destination, Phase.ASK, exchange.order)
             yield clock.timeout(leg)
             yield from self._until_in_mpi(exchange.source, Phase.ANSWER, exchange.order)
-        duration = self._cost(tariff + Tariff.WIRE, exchange.bytes)
-        yield from self._occupy(exchange, duration, self._cost(tariff + Tariff.FLIGHT) + delay)
+        yield from self._send_part(exchange, exchange.bytes - tail)
+        exchange.sent.succeed()
+        if tail:
+            yield from self._send_part(exchange, tail)
+        yield clock.after(self._cost(tariff + Tariff.FLIGHT) + delay, Phase.ARRIVE, exchange.order)
+        exchange.arrived.succeed()
+
+    def _send_part(self, exchange: Exchange, size: float) -> Activity:
+        part = exchange if size == exchange.bytes else replace(exchange, bytes=size)
+        return self._occupy(part, self._cost(exchange.tariff + Tariff.WIRE, size))
+
+    def _join(self, exchange: Exchange, duration: float) -> Activity:
+        yield from self._occupy(exchange, duration)
+        exchange.sent.succeed()
+        yield self._clock.after(0.0, Phase.ARRIVE, exchange.order)
+        exchange.arrived.succeed()
 
     def _until_in_mpi(self, rank: int, phase: Phase, order: int) -> Activity:
         if self._async_progress:
@@ -139,12 +157,9 @@ class Simulation:
             if started < self._clock.now:
                 yield done
 
-    def _occupy(self, exchange: Exchange, duration: float, flight: float) -> Activity:
+    def _occupy(self, exchange: Exchange, duration: float) -> Activity:
         yield self._clock.after(0, Phase.REQUEST, exchange.order)
         if exchange.way in self._network.ways:
             yield from self._network.carry(exchange, duration)
         else:
             yield self._clock.after(duration, Phase.END, exchange.order)
-        exchange.sent.succeed()
-        yield self._clock.after(flight, Phase.ARRIVE, exchange.order)
-        exchange.arrived.succeed()

@@ -95,6 +95,7 @@ class StepReader:
                 outgoing = self._addressed(member, step)
                 cost, order = outgoing.tariff + Tariff.SEND, (at << _STEP_BITS) + number
                 yield Step(at, Action.SEND, cost, outgoing.bytes, outgoing, order)
+                yield Step(at, Action.BUSY, outgoing.tariff + Tariff.AFTER_SEND)
             if incoming:
                 yield Step(at, Action.WAIT_ARRIVED, exchange=incoming)
                 yield Step(at, Action.BUSY, incoming.tariff + Tariff.RECEIVE, incoming.bytes)

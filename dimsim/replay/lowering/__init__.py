@@ -3,10 +3,15 @@
 from collections.abc import Hashable
 
 from dimsim.machine import Machine
-from dimsim.machine.layout import intranode_path, node_kinds, site_kinds
+from dimsim.machine.layout import has_send_tail, intranode_path, node_kinds, site_kinds
 from dimsim.replay.lowering import dimemas
 from dimsim.replay.lowering.builder import Builder
-from dimsim.replay.lowering.computation import Durations, add_computation, add_measured_calls
+from dimsim.replay.lowering.computation import (
+    Durations,
+    add_computation,
+    add_measured_calls,
+    waits_for_devices,
+)
 from dimsim.replay.lowering.unmodelled import keeps_measured_time
 from dimsim.replay.plan import Plan
 from dimsim.trace import Trace
@@ -16,7 +21,9 @@ __all__ = ["Durations", "lower", "shape_of"]
 
 def lower(trace: Trace, machine: Machine, durations: Durations | None = None) -> Plan:
     builder = Builder(trace, machine)
-    add_computation(builder, durations or Durations())
+    durations, with_devices = durations or Durations(), waits_for_devices(trace)
+    if not with_devices:
+        add_computation(builder, durations)
     add_measured_calls(builder, keeps_measured_time(trace, machine.model))
     if machine.model == "dimemas":
         dimemas.add_communication(builder)
@@ -24,6 +31,10 @@ def lower(trace: Trace, machine: Machine, durations: Durations | None = None) ->
         from dimsim.replay.lowering import loggp
 
         loggp.add_communication(builder)
+    if with_devices:
+        from dimsim.replay.lowering.devices import add_hosts_and_devices
+
+        add_hosts_and_devices(builder, durations)
     return builder.finish()
 
 
@@ -49,6 +60,7 @@ def shape_of(machine: Machine) -> Hashable:
         )
     return (
         *shape,
+        has_send_tail(machine),
         machine.collectives.library,
         tuple(machine.collectives.algorithms.items()),
         tuple(

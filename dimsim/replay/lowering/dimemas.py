@@ -88,7 +88,7 @@ def _tariff_coefficients(machine: Machine) -> list[tuple[float, float]]:
     def tariff(latency: float, bandwidth: float, flight: float = 0.0) -> list[tuple[float, float]]:
         per_byte, start_up = ns_per_byte(bandwidth), (latency_ns(latency), 0.0)
         flight_ns = flight * 1e9 if per_byte else 0.0
-        return [(0.0, per_byte), (flight_ns, 0.0), (0.0, 0.0), start_up, start_up]
+        return [(0.0, per_byte), (flight_ns, 0.0), (0.0, 0.0), start_up, start_up, (0.0, 0.0)]
 
     sites, rows = site_kinds(machine), []
     for kind in node_kinds(machine):

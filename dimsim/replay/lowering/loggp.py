@@ -4,7 +4,7 @@ import numpy as np
 
 from dimsim.machine import Machine
 from dimsim.machine.hardware import Path, Piece
-from dimsim.machine.layout import intranode_path, own_or
+from dimsim.machine.layout import has_send_tail, intranode_path, own_or
 from dimsim.replay.lowering.builder import Builder
 from dimsim.replay.lowering.loggp_collectives import add_collectives
 from dimsim.replay.lowering.messages import (
@@ -51,6 +51,8 @@ def add_communication(builder: Builder) -> None:
     builder.add(
         messages.send_call, Action.SEND, exchange, tariff + Tariff.SEND.value, messages.bytes
     )
+    if has_send_tail(builder.machine):
+        builder.add(messages.send_call, Action.BUSY, cost=tariff + Tariff.AFTER_SEND.value)
     add_probes(builder, rates.tariffs[:, 0].take(crosses))
     builder.add(messages.recv_call, Action.WAIT_ARRIVED, exchange, where=expects_sender(trace))
     builder.add(
@@ -105,5 +107,6 @@ def _tariffs(path: Path, count: int) -> list[tuple[float, float]]:
                 1e9 * own_or(piece.recv_overhead, path.recv_overhead),
                 1e9 / own_or(piece.recv_bandwidth, path.recv_bandwidth),
             ),
+            (1e9 * own_or(piece.send_tail, path.send_tail), 0.0),
         ]
     return rows

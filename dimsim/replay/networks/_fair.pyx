@@ -28,6 +28,16 @@ cdef cppclass Progress:  # of a stream: each of its flows has been served alike 
     double served, since, due
 
 
+cdef struct Place:  # of a transfer in the line of those between its two ranks
+    double duration
+    int32_t follower
+    bint is_taken
+
+
+cdef inline uint64_t connection_of(const Slot* slot) noexcept nogil:
+    return <uint64_t> slot.source << 32 | slot.destination
+
+
 @cython.final
 cdef class FairSharing(Network):
     cdef Router router
@@ -36,14 +46,22 @@ cdef class FairSharing(Network):
     cdef vector[int32_t] spare, route
     cdef unordered_map[uint64_t, int32_t] stream_of
     cdef priority_queue[Entry] due  # entries that no longer match their stream are passed over
+    cdef vector[Place] places
+    cdef unordered_map[uint64_t, int32_t] last_in_line
+    cdef const double[::1] capacity
+    cdef double[::1] credit, users, idle_since
     cdef double alarm, unshared_bytes
+    cdef double burst_ns[2]
     cdef bint has_latency
     cdef readonly double[::1] busy_ns, bytes_carried
 
-    def __init__(self, wiring, unshared_bytes):
+    def __init__(self, wiring, unshared_bytes, burst_ns):
         self.ways = sum([1 << way for way in wiring.ways])
         self.router, self.rates = Router(wiring), MaxMin(wiring.capacity)
         self.alarm, self.unshared_bytes = INFINITY, unshared_bytes
+        self.burst_ns[0], self.burst_ns[1] = burst_ns
+        self.capacity, self.credit = wiring.capacity, np.full(len(wiring.capacity), INFINITY)
+        self.users, self.idle_since = np.zeros((2, len(wiring.capacity)))
         self.has_latency = wiring.latency_ns.any()
         self.busy_ns, self.bytes_carried = np.zeros((2, len(wiring.capacity)))
 
@@ -53,22 +71,74 @@ cdef class FairSharing(Network):
 
     cdef int request(self, int32_t index, double duration, double now) except -1 nogil:
         cdef Slot* slot = &self.program.slots[index]
-        cdef int32_t stream = -1, link
-        if duration > 0 and slot.bytes > self.unshared_bytes:
-            stream = self.stream_for(slot, now)
-        if stream < 0:
+        if self.places.size() < self.program.slots.size():
+            self.places.resize(2 * self.program.slots.size())
+        cdef Place* place = &self.places[index]
+        place.duration, place.follower = duration, -1
+        place.is_taken = duration > 0 and slot.bytes > self.unshared_bytes
+        if place.is_taken:
+            self.router.find(slot.source, slot.destination, self.route)
+            place.is_taken = not self.route.empty()
+        if not place.is_taken:
             self.calendar.add(now + duration, END, slot.order, index)
             return 0
-        for link in self.rates.streams[stream].links:
-            self.busy_ns[link] += duration
+        cdef int32_t* last = &self.last_in_line[connection_of(slot)]  # its slot + 1, or 0
+        cdef int32_t ahead = last[0] - 1
+        last[0] = index + 1
+        if ahead < 0:
+            return self.start(index, now)
+        self.places[ahead].follower = index
+        return 0
+
+    cdef int release(self, int32_t index, double now) except -1 nogil:
+        cdef Slot* slot = &self.program.slots[index]
+        cdef int32_t follower = self.places[index].follower, link
+        cdef bint has_buckets = self.burst_ns[slot.way == NETWORK] > 0
+        if not self.places[index].is_taken:
+            return 0
+        if has_buckets or follower >= 0:
+            self.router.find(slot.source, slot.destination, self.route)
+        if has_buckets:
+            for link in self.route:
+                self.users[link] -= 1
+                self.idle_since[link] = now
+        if follower >= 0:
+            return self.start(follower, now)
+        self.last_in_line.erase(connection_of(slot))
+        return 0
+
+    cdef int start(self, int32_t index, double now) except -1 nogil:
+        """Puts a transfer on the links in `self.route`."""
+        cdef Slot* slot = &self.program.slots[index]
+        cdef double work = self.places[index].duration, depth = self.burst_ns[slot.way == NETWORK]
+        cdef int32_t link
+        for link in self.route:
+            self.busy_ns[link] += work
             self.bytes_carried[link] += slot.bytes
+        if depth > 0:
+            work -= self.spend_credit(work, depth, now)
+        if work == 0:
+            self.calendar.add(now, END, slot.order, index)
+            return 0
+        cdef int32_t stream = self.stream_for(slot, now)
         self.advance(stream, now)
-        self.progress[stream].goals.push(Entry(-self.progress[stream].served - duration, index))
+        self.progress[stream].goals.push(Entry(-self.progress[stream].served - work, index))
         self.rates.add_flows(stream, 1)
         return self.set_alarm(now)
 
-    cdef int32_t stream_for(self, const Slot* slot, double now) except -2 nogil:
-        """-1 if nothing on the way is limited."""
+    cdef double spend_credit(self, double work, double depth, double now) noexcept nogil:
+        cdef int32_t link
+        for link in self.route:
+            if self.users[link] == 0:
+                self.credit[link] += (now - self.idle_since[link]) * self.capacity[link]
+            self.credit[link] = min(self.credit[link], depth)
+            self.users[link] += 1
+            work = min(work, self.credit[link])
+        for link in self.route:
+            self.credit[link] -= work
+        return work
+
+    cdef int32_t stream_for(self, const Slot* slot, double now) except -1 nogil:
         cdef uint64_t source = slot.source, destination = slot.destination
         if slot.way == NETWORK:
             source, destination = self.router.node[source], self.router.node[destination]
@@ -76,9 +146,6 @@ cdef class FairSharing(Network):
         cdef unordered_map[uint64_t, int32_t].iterator found = self.stream_of.find(key)
         if found != self.stream_of.end():
             return dereference(found).second
-        self.router.find(slot.source, slot.destination, self.route)
-        if self.route.empty():
-            return -1
         if self.spare.empty():
             self.spare.push_back(self.progress.size())
             self.progress.resize(self.progress.size() + 1)

@@ -1,6 +1,6 @@
 """Max-min fair sharing on SimPy: whenever a flow starts or ends, all rates are worked out anew."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +11,7 @@ from dimsim.replay.engines.simulation import Activity, SimulatedNetwork
 from dimsim.replay.engines.steps import Exchange
 from dimsim.replay.networks._routing import Router
 from dimsim.replay.networks.wiring import Wiring
+from dimsim.replay.plan import Way
 from dimsim.trace.table import Column
 
 _SIMULTANEOUS = 1e-14  # of the time: flows that end this close together end together
@@ -37,10 +38,37 @@ def share_fairly(flows: list[Flow], capacity: Column) -> None:
         flows = [flow for flow in flows if full not in flow.links and level < 1]
 
 
+class Buckets:
+    """Credit, in nanoseconds of work, that links save up while no transfer is on them."""
+
+    def __init__(self, capacity: Column) -> None:
+        self._capacity, self._credit = capacity, np.full(len(capacity), np.inf)
+        self._users, self._idle_since = np.zeros((2, len(capacity)))
+
+    def enter(self, links: list[int], work: float, depth: float, now: float) -> float:
+        """The work that is left after spending what all the links have."""
+        saved = (now - self._idle_since[links]) * self._capacity[links] * (self._users[links] == 0)
+        self._credit[links] = np.minimum(self._credit[links] + saved, depth)
+        spent = min(work, float(self._credit[links].min()))
+        self._credit[links] -= spent
+        self._users[links] += 1
+        return work - spent
+
+    def leave(self, links: list[int], now: float) -> None:
+        self._users[links] -= 1
+        self._idle_since[links] = now
+
+
 class FairSharing(SimulatedNetwork):
-    def __init__(self, wiring: Wiring, clock: Clock, unshared_bytes: int) -> None:
+    def __init__(
+        self, wiring: Wiring, clock: Clock, unshared_bytes: int, burst_ns: list[float]
+    ) -> None:
         self.ways, self._capacity, self._router = wiring.ways, wiring.capacity, Router(wiring)
         self._clock, self._unshared_bytes = clock, unshared_bytes
+        self._burst_ns, self._buckets = burst_ns, Buckets(wiring.capacity)
+        self._connections: dict[tuple[int, int], simpy.Resource] = defaultdict(
+            lambda: simpy.Resource(clock)
+        )
         self._flows: list[Flow] = []
         self._since = 0.0
         self._alarm: simpy.Event | None = None
@@ -51,15 +79,21 @@ class FairSharing(SimulatedNetwork):
 
     def carry(self, exchange: Exchange, duration: float) -> Activity:
         links, _ = self._router.route(exchange.source, exchange.destination)
-        if links and duration and exchange.bytes > self._unshared_bytes:
+        if not (links and duration and exchange.bytes > self._unshared_bytes):
+            yield self._clock.after(duration, Phase.END, exchange.order)
+            return
+        with self._connections[exchange.source, exchange.destination].request() as turn:
+            yield turn
             self.busy_ns[links] += duration
             self.bytes_carried[links] += exchange.bytes
-            self._advance()
-            self._flows.append(flow := Flow(links, duration, self._clock.event()))
-            self._set_alarm(0.0)
-            yield flow.drained
-            duration = 0.0
-        yield self._clock.after(duration, Phase.END, exchange.order)
+            depth = self._burst_ns[exchange.way == Way.NETWORK]
+            if work := self._buckets.enter(links, duration, depth, self._clock.now):
+                self._advance()
+                self._flows.append(flow := Flow(links, work, self._clock.event()))
+                self._set_alarm(0.0)
+                yield flow.drained
+            yield self._clock.after(0.0, Phase.END, exchange.order)
+            self._buckets.leave(links, self._clock.now)
 
     def _advance(self) -> None:
         for flow in self._flows:

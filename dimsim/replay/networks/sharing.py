@@ -1,5 +1,6 @@
 """The loggp model's network: transfers that meet on a link share it max-min fairly.
 
+Messages from one rank to another go in order, as on one connection, and so never share.
 Rates and capacities are multiples of the path's bandwidth, so one transfer runs at 1 at most.
 """
 
@@ -57,15 +58,21 @@ class SharedLinks(NetworkModel):
 
         return wiring_of(self.machine, self.layout, self.ways)
 
+    @property
+    def burst_ns(self) -> list[float]:
+        """The most credit that an idle link saves up: inside a node, and in the network."""
+        paths = intranode_path(self.machine), self.machine.network
+        return [1e9 * path.burst / path.bandwidth if _takes_time(path) else 0.0 for path in paths]
+
     def simulated(self, clock: "Clock", layout: Layout) -> "SimulatedNetwork":
         from dimsim.replay.networks.fair import FairSharing
 
-        return FairSharing(self.wiring, clock, UNSHARED_BYTES)
+        return FairSharing(self.wiring, clock, UNSHARED_BYTES, self.burst_ns)
 
     def compiled(self) -> "Network":
         from dimsim.replay.networks._fair import FairSharing
 
-        return FairSharing(self.wiring, UNSHARED_BYTES)
+        return FairSharing(self.wiring, UNSHARED_BYTES, self.burst_ns)
 
     def link_use(self, carrier: Any, runtime_ns: float) -> "LinkUse":
         from dimsim.replay.networks.link_use import LinkUse
