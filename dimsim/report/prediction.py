@@ -6,6 +6,7 @@ from dimsim.report import terminal
 
 if TYPE_CHECKING:
     from dimsim.study.simulate import Result
+    from dimsim.study.trust import Trust
     from dimsim.trace.summary import Summary
 
 _LISTED = 6
@@ -29,6 +30,12 @@ def print_prediction(result: "Result") -> None:
         change = result.runtime_s / result.measured_runtime_s - 1
         measured = terminal.seconds(result.measured_runtime_s, 7)
         facts.append(("Measured run time", f"{measured} (the prediction is {100 * change:+.1f} %)"))
+    if result.trust:
+        facts += _trust_facts(result.trust)
+    if result.payoff:
+        from dimsim.report.payoff import payoff_facts
+
+        facts += payoff_facts(result.payoff)
     if noise := result.noise:
         low, high = terminal.seconds(noise.low_s), terminal.seconds(noise.high_s)
         spread = f"mean {terminal.seconds(noise.mean_s)}; 95 % from {low} to {high}"
@@ -53,7 +60,41 @@ def print_prediction(result: "Result") -> None:
         ]
         if calls:
             facts.append((f"Not modelled, {label}", _some(calls)))
+    facts += [("" if at else "Assumed", text) for at, text in enumerate(result.assumptions)]
     terminal.print_facts(facts)
+    if result.trust and result.trust.slow_calls:
+        _print_slow_calls(result.trust)
+
+
+def _trust_facts(trust: "Trust") -> list[tuple[str, str]]:
+    def compared(replayed: float, measured: float) -> str:
+        return f"{terminal.seconds(replayed)} against {terminal.seconds(measured)} measured"
+
+    times = compared(trust.replayed_s, trust.measured_s)
+    return [
+        (
+            f"Replay on {trust.machine}",
+            f"{100 * trust.error:+.1f} % from Init to Finalize: {times}",
+        ),
+        ("A rank's time in MPI", compared(trust.replayed_in_mpi_s, trust.measured_in_mpi_s)),
+    ]
+
+
+def _print_slow_calls(trust: "Trust") -> None:
+    print(terminal.printable(f"\nCalls that took far longer than on {trust.machine}, waits aside:"))
+    terminal.print_table(
+        ["Call", "Site", "Slow", "Time lost", "Worst", "Nominal", "Size", "Rank", "At"],
+        [
+            [
+                *(own.call, own.site or "", f"{own.count:,} of {own.of:,}"),
+                *(terminal.seconds(time, 3) for time in (own.excess_s, own.worst.measured_s)),
+                *(terminal.seconds(own.worst.nominal_s, 3), terminal.size(own.worst.bytes)),
+                *(str(own.worst.rank), terminal.seconds(own.worst.begin_s, 6)),
+            ]
+            for own in trust.slow_calls
+        ],
+        text_columns=(0, 1),
+    )
 
 
 def print_summary(summary: "Summary") -> None:

@@ -4,6 +4,7 @@ import json
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -23,6 +24,7 @@ from dimsim.files.writing import write_text
 from dimsim.formats.recording import folder as files
 from dimsim.formats.recording.cautions import about_gpu_recording, about_truncation
 from dimsim.formats.recording.names import module_of
+from dimsim.study.calibrate.circumstances import circumstances
 
 MAX_DEPTH = 64
 SHORTEST_SAMPLE_PERIOD_S = 50e-6
@@ -98,6 +100,7 @@ def record(
         "version": files.VERSION,
         "command": words,
         "mpi_library": str(first.mpi.library),
+        "circumstances": circumstances(first),
         "functions": recorder.functions,
         "counter_sets": plan.sets,
         "sample_ns": sample_ns,
@@ -246,7 +249,9 @@ def _save_symbols(folder: Path, processes: list[files.Process]) -> list[str]:
             if "module" in site:
                 addresses[module_of(site)].add(site["address"])
     if addresses:
-        names = {module: symbols.resolve(module, found) for module, found in addresses.items()}
+        with ThreadPoolExecutor() as pool:
+            resolved = pool.map(symbols.resolve, addresses, addresses.values())
+            names = dict(zip(addresses, resolved, strict=True))
         try:
             write_text(folder / files.SYMBOLS, json.dumps(names) + "\n")
         except DimsimError as error:

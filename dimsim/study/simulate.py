@@ -13,12 +13,15 @@ from dimsim.replay.lowering.unmodelled import Unmodelled, unmodelled_calls
 from dimsim.replay.networks import NetworkModel
 from dimsim.replay.networks.link_use import Link
 from dimsim.replay.runner import Replay, replay
+from dimsim.study.assumptions import other_assumptions, with_cpu_ratio
 from dimsim.study.whatifs import apply_whatifs
 from dimsim.trace import Trace
 from dimsim.trace.checks import Irregularities, check
 from dimsim.trace.window import select_window
 
 if TYPE_CHECKING:
+    from dimsim.study.payoff import Payoff
+    from dimsim.study.trust import Trust
     from dimsim.study.whatifs.placement import SuggestedPlacement
 
 _INTERVAL = (0.025, 0.975)
@@ -48,8 +51,11 @@ class Result:
     irregularities: Irregularities
     repaired_messages: int
     warnings: list[str]
+    assumptions: list[str] = field(default_factory=list)
+    trust: "Trust | None" = None  # given the machine that the trace was recorded on
     noise: NoiseInterval | None = None
     placement: "SuggestedPlacement | None" = None
+    payoff: "Payoff | None" = None  # of `gpu`, `offload` and `scaling`
     replay: Replay = field(repr=False)
     predicted: Trace | None = field(repr=False, default=None)
 
@@ -82,6 +88,9 @@ class Result:
             "hottest_links": [asdict(link) for link in self.hottest_links],
             "noise": self.noise and asdict(self.noise),
             "placement": self.placement and self.placement.to_dict(),
+            "payoff": self.payoff and asdict(self.payoff),
+            "trust": self.trust and asdict(self.trust),
+            "assumptions": self.assumptions,
             "warnings": self.warnings,
         }
 
@@ -94,13 +103,19 @@ def simulate(
     window: str = "whole",
     predict_trace: bool = False,
     network: NetworkModel | None = None,
+    recorded_on: Machine | StrPath | None = None,
 ) -> Result:
     """Replays a trace. Raises DeadlockError if it cannot finish, and InputError for bad input.
+
+    `recorded_on` is the machine that the trace was recorded on. It gives `Result.trust`, and the
+    CPU ratio if both machines have scores. An unchanged calibration of it is recognised.
 
     With noise, all but `Result.noise` describes the run with the first seed.
     """
     machine = Machine.load(machine)
     trace = select_window(load(trace), window)
+    home = recognised(trace, machine) if recorded_on is None else Machine.load(recorded_on)
+    machine, about_cpus = with_cpu_ratio(machine, home)
     irregularities, findings = check(trace)
     workload = apply_whatifs(trace, machine)
     machine = workload.placed(machine)
@@ -118,6 +133,12 @@ def simulate(
         from dimsim.replay.predicted import predicted_trace
 
         predicted = predicted_trace(run).replace(warnings=tuple(warnings))
+    trust = None
+    if home is not None:
+        from dimsim.study.trust import trust_in
+
+        trust, doubts = trust_in(trace, home)
+        warnings += doubts
     on_simpy = run.outcome.engine == "simpy"
     return Result(
         runtime_s=run.runtime_ns / 1e9,
@@ -131,11 +152,31 @@ def simulate(
         irregularities=irregularities,
         repaired_messages=run.repaired_messages,
         warnings=warnings,
+        assumptions=[about_cpus, *other_assumptions(trace, machine)],
+        trust=trust,
         noise=None if machine.noise.is_silent else _noise_interval(trace, run, engine, network),
         placement=workload.placement,
+        payoff=_payoff(trace, run, network),
         replay=run,
         predicted=predicted,
     )
+
+
+def recognised(trace: Trace, machine: Machine) -> Machine | None:
+    """The machine, if the trace is known to have been recorded on it."""
+    if machine.calibration is None:
+        return None
+    from dimsim.study.trust import is_recorded_on
+
+    return machine if is_recorded_on(trace, machine) else None
+
+
+def _payoff(trace: Trace, run: Replay, network: NetworkModel | None) -> "Payoff | None":
+    if not run.machine.changes_gpu and not any(r.scaling for r in run.machine.regions.values()):
+        return None
+    from dimsim.study.payoff import payoff_of
+
+    return payoff_of(trace, run, network)
 
 
 def _noise_interval(

@@ -10,7 +10,6 @@ from dimsim.cli.options import (
     SetOption,
     TraceArgument,
     WindowOption,
-    machine_from,
 )
 from dimsim.cli.output import emit
 
@@ -29,6 +28,13 @@ def command(
         Path | None,
         typer.Option("--plot", metavar="FILE", help="Draw how busy each shared link was."),
     ] = None,
+    recorded_on: Annotated[
+        str | None,
+        typer.Option(
+            metavar="MACHINE",
+            help="Where the trace was recorded: says how far to trust the replay.",
+        ),
+    ] = None,
     json: JsonOption = False,
 ) -> None:
     """Predict the run time on a machine.
@@ -37,11 +43,16 @@ def command(
     Example:
       dimsim simulate run -m nominal --set network.latency=2us -o predicted.prv
       dimsim simulate run -m nominal --set regions.solver.balance=true
+      dimsim simulate run -m cluster.yaml --recorded-on laptop.yaml
     """
+    from dimsim.formats import load
+    from dimsim.machine import Machine
     from dimsim.report.prediction import print_prediction
-    from dimsim.study.simulate import simulate
+    from dimsim.study.simulate import recognised, simulate
 
-    target = machine_from(machine, settings)
+    unchanged = Machine.load(machine)
+    target = unchanged.with_settings(settings or [])
+    home = None if recorded_on is None else Machine.load(recorded_on)
     if output:
         from dimsim.formats.saving import format_for, save
 
@@ -51,7 +62,15 @@ def command(
         from dimsim.report.links import links_figure
 
         picture_format(plot)
-    result = simulate(trace, target, engine=engine, window=window, predict_trace=bool(output))
+    run = load(trace)
+    result = simulate(
+        run,
+        target,
+        engine=engine,
+        window=window,
+        predict_trace=bool(output),
+        recorded_on=home or recognised(run, unchanged),
+    )
     if output:
         result.warnings.extend(save(result.trace, output))
     if plot:

@@ -1,0 +1,79 @@
+"""The micro-benchmarks as traces, so that a fit is judged by the replay that will use it."""
+
+import numpy as np
+
+from dimsim.machine import Machine
+from dimsim.replay.predicted import predicted_trace
+from dimsim.replay.runner import replay
+from dimsim.trace import NONE, Calls, Collectives, Messages, Operation, Trace
+from dimsim.trace.table import Column
+
+_WINDOW = 64  # messages in flight in OSU's and IMB's streams
+_MOST_ROUNDS = 64
+PAIR_TESTS = ("ping_pong", "exchange", "stream", "both_streams")
+
+
+def pair_time(test: str, size: int, machine: Machine, burst: float = 0.0) -> float:
+    """A round's time once the first rounds have used up the links' credit."""
+    rounds = int(np.clip(2 * burst / max(size, 1), 2, _MOST_ROUNDS))
+    window = _WINDOW if "stream" in test else 1
+    short, long = (
+        replay(_pair_trace(test, size, count, window), machine).runtime_ns / 1e9
+        for count in (rounds, 2 * rounds)
+    )
+    return (long - short) / rounds / window / (2 if test == "ping_pong" else 1)
+
+
+def _pair_trace(test: str, size: int, rounds: int, window: int) -> Trace:
+    """Each round has two calls a rank: a volley from rank 0, and rank 1's answer."""
+    first = np.repeat(2 * np.arange(rounds), window)
+    calls = 2 * rounds
+    if test in ("exchange", "both_streams"):
+        ways = [(0, first, size), (1, first, size)]
+    else:
+        ways = [(0, first, size), (1, first[::window] + 1, size if test == "ping_pong" else 0)]
+    messages = [
+        Messages(
+            sender=np.full(len(call), sender),
+            receiver=np.full(len(call), 1 - sender),
+            bytes=np.full(len(call), own),
+            send_call=call + sender * calls,
+            send_done_call=call + sender * calls,
+            post_call=call + (1 - sender) * calls,
+            recv_call=call + (1 - sender) * calls,
+        )
+        for sender, call, own in ways
+    ]
+    return _trace(2, calls, "MPI_Sendrecv").replace(messages=Messages.concatenate(messages))
+
+
+def collective_time(operation: str, size: int, ranks: int, machine: Machine) -> float:
+    """A rank's mean time in the call, where barriers part the calls."""
+    code = Operation[operation.upper()]
+    own = np.tile([False, True, False, True], ranks)
+    rooted = code in (Operation.BCAST, Operation.REDUCE, Operation.GATHER, Operation.SCATTER)
+    call: Column = np.arange(len(own))
+    rows = Collectives(
+        call=call,
+        done_call=call,
+        operation=np.where(own, code.value, Operation.BARRIER.value),
+        root=np.where(own & rooted, 0, NONE),
+        sent=own * size,
+        received=own * size,
+        instance=call % 4,
+    )
+    trace = _trace(ranks, 4, f"MPI_{operation.capitalize()}").replace(collectives=rows)
+    calls = predicted_trace(replay(trace, machine, record=True)).calls
+    return float(calls.duration[3::4].mean()) / 1e9
+
+
+def _trace(ranks: int, calls_each: int, function: str) -> Trace:
+    return Trace(
+        ranks=ranks,
+        runtime_ns=0,
+        timing="bursts_only",
+        calls=Calls(location=np.repeat(np.arange(ranks), calls_each)),
+        communicators=(np.arange(ranks),),
+        function_names=(function,),
+        partners_may_be_missing=False,
+    )

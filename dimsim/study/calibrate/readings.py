@@ -1,0 +1,77 @@
+"""What micro-benchmarks say of a machine, whoever ran them."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from dimsim.trace.table import Column
+
+
+class Series(NamedTuple):
+    """A test's time at each size, by rising size."""
+
+    sizes: Column
+    seconds: Column
+
+    @staticmethod
+    def of(samples: Iterable[tuple[float, float]]) -> "Series":
+        """Of repeated sizes, the lower median: a disturbance only ever adds time."""
+        by_size = defaultdict(list)
+        for size, seconds in samples:
+            by_size[size].append(seconds)
+        sizes = sorted(by_size)
+        medians = [sorted(by_size[size])[(len(by_size[size]) - 1) // 2] for size in sizes]
+        return Series(np.array(sizes, float), np.array(medians, float))
+
+    def at(self, sizes: Column) -> Column:
+        return np.interp(sizes, self.sizes, self.seconds)
+
+
+@dataclass(kw_only=True)
+class PathReadings:
+    """The tests between two ranks. Only `ping_pong` is always there.
+
+    ping_pong     half a round trip
+    exchange      both ranks send at once, and receive
+    stream        a message of many that go one way; both_streams: of many that go each way
+    rested        a message on an idle path, and an empty answer
+    issue         the MPI_Isend of that message; release: until its MPI_Wait has returned
+    late_receive  an MPI_Recv whose message was sent long before
+    overlapped    the receiver's MPI_Wait, after both ranks have computed for long
+    """
+
+    tests: dict[str, Series] = field(default_factory=dict)
+    eager_limit: float | None = None
+
+
+class CollectiveReadings(NamedTuple):
+    operation: str
+    nodes: tuple[int, ...]  # of each rank
+    series: Series  # a rank's mean time in the call, by the size of the vector or block
+
+
+class Crowd(NamedTuple):
+    """Pairs of ranks that play ping-pong at once, and how many pairs' worth of it gets through."""
+
+    pairs: int
+    carried: float
+
+
+@dataclass(kw_only=True)
+class Readings:
+    source: str
+    paths: dict[str, PathReadings] = field(default_factory=dict)  # "network", "intranode"
+    collectives: list[CollectiveReadings] = field(default_factory=list)
+    # Pairs inside a "node", between two nodes (one "link"), and all over the "network".
+    crowds: dict[str, Crowd] = field(default_factory=dict)
+    rates: dict[str, float] = field(default_factory=dict)  # "compute", "memory", "combine"
+    library: Literal["mpich", "openmpi"] = "mpich"
+    hosts: tuple[str, ...] = ()
+    processor: str = ""
+    cpus: int | None = None
+    circumstances: str = ""
+    disturbed: bool = False  # ranks had to wait for cores
+    warnings: list[str] = field(default_factory=list)

@@ -1,0 +1,183 @@
+"""Finds the tables in the output of the OSU Micro-Benchmarks and the Intel MPI Benchmarks.
+
+They may lie in a job's log, among other programs' lines and behind a launcher's labels.
+"""
+
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from dimsim.errors import InputError
+from dimsim.files.reading import StrPath, read_text
+from dimsim.files.schema import shown
+
+_LABEL = re.compile(
+    r"\x1b\[[\d;]*m|^\s*(\d{4}-\d\d-\d\d[T ][\d:.]+Z?\s|\[\d+(,\d+)?\](<std\w+>)?:?|\d+:\s|(>\s?)+)"
+)
+_OSU_TITLE = re.compile(r"\bOSU\s+(\S+)\s+(.+?)\s+Test\b", re.IGNORECASE)
+_IMB_TITLE = re.compile(r"#\s*Benchmarking\s+(\S+)", re.IGNORECASE)
+_PROCESSES = re.compile(r"#processes\s*=\s*(\d+)", re.IGNORECASE)
+_OSU_COLUMN = re.compile(r"(?:Latency|Bandwidth)\s*\(([^)]+)\)", re.IGNORECASE)
+_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|\.\d+)(e[-+]?\d+)?|-?nan|inf", re.IGNORECASE)
+_SECONDS = {"us": 1e-6, "µs": 1e-6, "ns": 1e-9, "ms": 1e-3}
+_BYTES_A_SECOND = {"mb/s": 1e6, "gb/s": 1e9}
+_IMB_GAVE_UP = ("time-out", "out-of-mem", "int-overflow")
+
+_OSU_TESTS = {
+    "latency": "ping_pong",
+    "bandwidth": "stream",
+    "bi-directional bandwidth": "both_streams",
+    "barrier latency": "barrier",
+    "broadcast latency": "bcast",
+    "reduce latency": "reduce",
+    "allreduce latency": "allreduce",
+    "allgather latency": "allgather",
+    "all-to-all personalized exchange latency": "alltoall",
+    "gather latency": "gather",
+    "scatter latency": "scatter",
+}
+COLLECTIVES = tuple(_OSU_TESTS.values())[3:]
+_IMB_TESTS = {
+    "pingpong": "ping_pong",
+    "pingpongspecificsource": "ping_pong",
+    "pingping": "exchange",
+    "pingpingspecificsource": "exchange",
+    "sendrecv": "exchange",
+    "uniband": "stream",
+    "biband": "both_streams",
+} | {name: name for name in COLLECTIVES}
+
+
+@dataclass
+class SavedTable:
+    title: str
+    test: str | None  # None: of no use to a calibration
+    path: StrPath
+    line: int
+    is_osu: bool
+    ranks: int | None = None
+    header: list[str] = field(default_factory=list)
+    unit: str = ""
+    rows: list[tuple[float, float]] = field(default_factory=list)  # bytes, seconds a message
+    remarks: list[str] = field(default_factory=list)
+
+
+def saved_tables(path: StrPath) -> list[SavedTable]:
+    tables: list[SavedTable] = []
+    lines = read_text(path).split("\n")
+    for number, raw in enumerate(lines, 1):
+        line = " ".join(_LABEL.sub("", raw).replace('"', " ").split())
+        if table := _titled(line, path, number):
+            tables.append(table)
+        elif tables and tables[-1].test:
+            try:
+                _read_line(tables[-1], line, is_unended=number == len(lines))
+            except InputError as error:
+                raise InputError(f"in {tables[-1].title}, {error.cause}", path, number) from None
+    if not tables:
+        raise InputError(
+            "found no output of the OSU or Intel MPI Benchmarks in it; keep their title lines, "
+            "such as `# OSU MPI Latency Test` or `# Benchmarking PingPong`",
+            path,
+        )
+    return tables
+
+
+def _titled(line: str, path: StrPath, number: int) -> SavedTable | None:
+    if (title := _OSU_TITLE.search(line)) and re.fullmatch(r"\W*", line[: title.start()]):
+        test = _OSU_TESTS.get(title[2].lower()) if title[1].upper().startswith("MPI") else None
+        return SavedTable(title[0], test, path, number, is_osu=True)
+    if title := _IMB_TITLE.match(line):
+        name = title[1].rstrip(",;")
+        return SavedTable(name, _IMB_TESTS.get(name.lower()), path, number, is_osu=False)
+    return None
+
+
+def _read_line(table: SavedTable, line: str, is_unended: bool) -> None:
+    cells = list(_cells(line))
+    if processes := _PROCESSES.search(line):
+        table.ranks = int(processes[1])
+    elif re.search(r"Buffer on (DEVICE|MANAGED)", line):
+        table.remarks.append("it was measured on buffers in a GPU's memory")
+    elif column := table.is_osu and _OSU_COLUMN.search(line):
+        table.unit = column[1].lower()
+        if table.unit not in (_BYTES_A_SECOND if "stream" in str(table.test) else _SECONDS):
+            raise InputError(f"the unit {shown(column[1])} is not one that this test prints")
+    elif not table.is_osu and "#repetitions" in line:
+        table.header = cells
+    elif cells and _NUMBER.fullmatch(cells[0]) and _is_row(table, cells):
+        if is_unended and _is_cut(table, cells):
+            table.remarks.append("its last line is cut off, and was left out")
+        else:
+            _add_row(table, cells)
+    elif table.rows and re.match(r"#|\w.*:$", line):  # another program's output begins
+        table.header, table.unit = [], ""
+
+
+def _cells(line: str) -> Iterator[str]:
+    """Commas part the cells only where nothing else does."""
+    parted = re.split(r"[\s;|]+", line.strip(";| ").replace(", ", " "))
+    has_decimal_comma = re.fullmatch(r"\d+,\d\d", line)  # a barrier's only cell
+    return filter(None, parted if len(parted) > 1 or has_decimal_comma else line.split(","))
+
+
+def _is_row(table: SavedTable, cells: list[str]) -> bool:
+    """Log lines such as `2 more processes have sent help message` start with a number too."""
+    is_prose = sum(cell.isalpha() for cell in cells) > 1
+    gave_up = any(word in " ".join(cells) for word in _IMB_GAVE_UP) and not (
+        len(cells) > 2 and all(map(_NUMBER.fullmatch, cells[: len(table.header)]))
+    )
+    if not (table.header or table.unit or table.rows or is_prose):
+        raise InputError("the line that names the columns is missing above this row")
+    return bool(table.header or table.unit) and not is_prose and not gave_up
+
+
+def _is_cut(table: SavedTable, cells: list[str]) -> bool:
+    """Both suites print two decimals."""
+    if table.is_osu:
+        return not re.search(r"[.,]\d\d$", cells[min(1, len(cells) - 1)])
+    return len(cells) < len(table.header) or not re.search(r"[.,]\d\d$|^\d{5,}$", cells[-1])
+
+
+def _add_row(table: SavedTable, cells: list[str]) -> None:
+    if any(cell.lower() == "fail" for cell in cells):
+        raise InputError("the benchmark's own validation failed at this size")
+    sized = table.test != "barrier"
+    size = _number(cells[0], is_size=True) if sized else 0.0
+    is_stream, both_ways = "stream" in str(table.test), 1 + (table.test == "both_streams")
+    if table.is_osu:
+        at = int(sized)
+    else:
+        wanted = ("Msg/sec",) if is_stream else ("t[usec]", "t_avg[usec]")
+        at = next((at for at, name in enumerate(table.header) if name in wanted), -1)
+        if at < 0:
+            raise InputError(f"there is no column {' or '.join(wanted)}")
+    if len(cells) < max(at + 1, len(table.header)):
+        raise InputError(f"this row has too few values: {shown(' '.join(cells))}")
+    if "defects" in table.header and _number(cells[table.header.index("defects")]):
+        raise InputError("the benchmark's own validation failed at this size")
+    value = _number(cells[at])
+    if not value:  # too small for two decimals
+        return
+    if not is_stream:
+        seconds = value * _SECONDS[table.unit or "us"]
+    elif table.is_osu:
+        seconds = both_ways * size / (value * _BYTES_A_SECOND[table.unit])
+    else:
+        seconds = both_ways / value
+    if seconds:
+        table.rows.append((size, seconds))
+
+
+def _number(cell: str, is_size: bool = False) -> float:
+    if re.fullmatch(r"\d{1,3}(,\d{3})+(\.\d+)?", cell):  # no suite prints three decimals
+        cell = cell.replace(",", "")
+    value = float(cell.replace(",", ".")) if _NUMBER.fullmatch(cell) else math.nan
+    if not 0 <= value < 1e15 or (
+        is_size and (not value.is_integer() or re.search(r"\.\d{3}$", cell))
+    ):
+        raise InputError(
+            f"expected {'a size in bytes' if is_size else 'a number'}, not {shown(cell)}"
+        )
+    return value
