@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from dimsim.analysis.clustering import FILTERED, NOISE, Cluster, Clustering
+from dimsim.analysis.clustering.features import axes_of
 from dimsim.files.reading import StrPath
 from dimsim.files.writing import write_csv
 from dimsim.report.terminal import UNKNOWN, number, percent, print_table, seconds
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MOST_ROWS = 12
+_MOST_PARTS = 4  # more are the levels of an imbalance, which Balance sums up
 _MOST_POINTS = 3000  # of each cluster
 _MARKERS = "osD^vPX*"
 _CSV_FIELDS = (
@@ -35,7 +37,7 @@ def count(value: float | None) -> str:
 
 
 def clusters_summary(result: Clustering) -> str:
-    axes = "instructions and IPC" if result.basis == "counters" else "duration and call site"
+    axes = axes_of(result.trace, result.basis)
     return (
         f"{len(result.clusters)} cluster{'s' * (len(result.clusters) != 1)} by {axes}, with "
         f"{percent(result.time_clustered)} of the compute time; {percent(result.time_noise)} is "
@@ -89,10 +91,36 @@ def cluster_counters_table(result: Clustering) -> TextTable:
     return ["Cluster", *names], rows if names else []
 
 
+def _rank_ranges(ranks: tuple[int, ...]) -> str:
+    runs = np.split(np.array(ranks), np.flatnonzero(np.diff(ranks) > 1) + 1)
+    return ",".join(str(run[0]) if len(run) == 1 else f"{run[0]}-{run[-1]}" for run in runs)
+
+
+def cluster_parts_table(result: Clustering) -> TextTable:
+    """The clusters that groups of ranks run in different ways."""
+    counted = result.basis == "counters"
+    rows = [
+        [
+            str(cluster.id),
+            shortened(_rank_ranges(part.ranks), 40),
+            seconds(part.mean_duration_s),
+            *[count(part.instructions), number(part.ipc)] * counted,
+        ]
+        for cluster in result.clusters[:_MOST_ROWS]
+        if len(cluster.parts) <= _MOST_PARTS and cluster.time_share >= 0.01
+        for part in cluster.parts
+    ]
+    return ["Cluster", "On ranks", "Mean", *["Instructions", "IPC"] * counted], rows
+
+
 def print_clusters(result: Clustering) -> None:
     if result.clusters:
         header, rows = clusters_table(result)
         print_table(header, rows, text_columns=(0, len(header) - 1))
+        print()
+    header, rows = cluster_parts_table(result)
+    if rows:
+        print_table(header, rows, text_columns=(0, 1))
         print()
     header, rows = cluster_counters_table(result)
     if rows:
@@ -112,6 +140,14 @@ def write_clusters_csv(result: Clustering, path: StrPath) -> None:
         for cluster in result.clusters
     )
     write_csv(path, [*_CSV_FIELDS, "begins_at", "ends_at", *names], rows)
+
+
+def write_bursts_csv(result: Clustering, path: StrPath) -> None:
+    bursts, locations = result.trace.bursts, result.trace.locations
+    places = locations.rank[bursts.location], locations.thread[bursts.location]
+    columns = (*places, bursts.begin / 1e9, bursts.end / 1e9, result.labels)
+    rows = zip(*(column.tolist() for column in columns), strict=True)
+    write_csv(path, ["rank", "thread", "begin_s", "end_s", "cluster"], rows)
 
 
 def _legend_name(cluster: Cluster) -> str:

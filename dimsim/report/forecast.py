@@ -63,7 +63,9 @@ def laws_table(result: Extrapolation) -> TextTable:
         [_heading(name), fit.law, fit.formula, percent(fit.error, 2)]
         for name, fit in result.laws.items()
     ]
-    return ["Factor", "Law", "At P ranks", "Cross-validation error"], rows
+    added = any(fit.added for fit in result.laws.values())
+    formula = "At P ranks" + " (E: computation scaling x the factors above)" * added
+    return ["Factor", "Law", formula, "Cross-validation error"], rows
 
 
 def print_forecast(result: Extrapolation) -> None:

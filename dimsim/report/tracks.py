@@ -18,6 +18,7 @@ _MOST_PHASES = 8
 _LEAST_SHARE = 0.01  # in any run, to be shown
 _TRENDS: tuple[tuple[str, str, Callable[..., str]], ...] = (
     ("clusters", "clusters", lambda ids: "+".join(map(str, ids))),
+    ("parts", "parts", str),
     ("time", "time_s", seconds),
     ("instructions", "instructions", count),
     ("IPC", "ipc", number),
@@ -48,8 +49,12 @@ def tracks_table(result: Tracking) -> TextTable:
             start = result.runs[phase.stops_scaling_at].title
             notes.append(f"under 80 % from {start}: {phase.cause.replace('_', ' ')}")
         name = str(phase.id)
+        needless = {
+            "parts": all(point.parts == len(point.clusters) for point in phase.runs),
+            "efficiency": len(phase.runs) == 1,
+        }
         for title, key, text in _TRENDS:
-            if any(getattr(point, key) is not None for point in phase.runs):
+            if not needless.get(key) and any(getattr(p, key) is not None for p in phase.runs):
                 values = (
                     text(getattr(by_run[run], key)) if run in by_run else ""
                     for run in range(len(result.runs))

@@ -48,7 +48,9 @@ def test_pure_jitter_is_one_cluster(ranks, iterations, jitter, counters):
 def test_a_cluster_is_described():
     trace, _ = planted([Phase(4e6, 2.0), Phase(8e6 * RISING, 1.0)], jitter=0)
     first, second = cluster(trace).clusters
-    assert (first.id, first.bursts, first.ranks, first.parts) == (1, 240, 8, 8)
+    assert (first.id, first.bursts, first.ranks) == (1, 240, 8)
+    assert [part.ranks for part in first.parts] == [(rank,) for rank in reversed(range(8))]
+    assert second.parts == ()
     assert first.time_share == pytest.approx(6 / 7)
     assert first.instructions == first.counters[CYCLES] == pytest.approx(12e6)
     assert first.load_balance == pytest.approx(0.75) == first.instruction_balance
@@ -74,6 +76,27 @@ def test_an_imbalance_that_moves_shows_per_step():
 def test_work_that_grows_step_by_step_stays_one_cluster():
     trace, truth = planted([Phase(1e7 * 1.08 ** np.arange(20)), Phase(1e9, 2)], 32, 20, 0.003)
     assert adjusted_rand_score(truth, cluster(trace).labels) == 1
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_jitter_that_all_ranks_share_is_one_cluster(seed):
+    steps = np.random.default_rng(seed).uniform(0.8, 1.2, 40)
+    assert len(cluster(planted([Phase(1e7 * steps)], 16, 40, 0.003, seed)[0]).clusters) == 1
+
+
+@pytest.mark.parametrize("sites", [True, False])
+def test_close_phases_of_a_loop_stay_apart_though_one_call_ends_both(sites):
+    phases = [Phase(1e7, line=10), Phase(1.1e7, line=10), Phase(5e7, line=20)]
+    trace, truth = planted(phases, iterations=6, jitter=0.005, sites=sites)
+    assert adjusted_rand_score(truth, cluster(trace).labels) == 1
+
+
+def test_a_burst_without_cycles_has_unknown_counts():
+    trace, truth = planted([Phase(1e7), Phase(3e7)])
+    counters = {name: values * truth for name, values in trace.counters.items()}
+    counted, uncounted = cluster(trace.replace(counters=counters)).clusters
+    assert counted.instructions == pytest.approx(3e7, rel=0.01)
+    assert (uncounted.instructions, uncounted.counters) == (None, {})
 
 
 def test_ranks_that_behave_differently_stay_apart():
@@ -158,9 +181,9 @@ def test_a_trace_without_bursts_says_so():
 
 
 def test_the_command_writes_tables_and_pictures(cli, tmp_path):
-    trace, _ = planted([Phase(1e7), Phase(3e7, 2)])
+    trace, truth = planted([Phase(1e7), Phase(3e7 * np.repeat([1, 2], 4)[:, None], 2)])
     save(trace.replace(sites=((Frame("=1+1"),), (Frame("$x^$"),))), tmp_path / "run.dimsim")
-    outputs = {"--csv": "a.csv", "--plot": "a.png", "--timeline": "b.svg"}
+    outputs = {"--csv": "a.csv", "--plot": "a.png", "--timeline": "b.svg", "--bursts": "b.csv"}
     options = [word for flag, name in outputs.items() for word in (flag, tmp_path / name)]
     result = cli("cluster", tmp_path / "run.dimsim", "--json", *options).json
     assert (len(result["clusters"]), result["time_clustered"], result["spmd_score"]) == (2, 1, 1)
@@ -169,7 +192,13 @@ def test_the_command_writes_tables_and_pictures(cli, tmp_path):
     assert float(rows[1][INSTRUCTIONS]) == pytest.approx(1e7, rel=0.01)
     assert (tmp_path / "a.png").read_bytes().startswith(b"\x89PNG")
     assert "cluster 1 (" in (tmp_path / "b.svg").read_text()
-    assert "2 clusters by instructions and IPC" in cli("cluster", tmp_path / "run.dimsim").out
+    bursts = csv.DictReader((tmp_path / "b.csv").read_text().splitlines())
+    assert [int(row["cluster"]) for row in bursts] == (2 - truth).tolist()
+    assert not result["warnings"]
+    text = cli("cluster", tmp_path / "run.dimsim", "--resolution", "0.05")
+    assert "2 clusters by instructions and IPC" in text.out
+    assert " 4-7 " in text.out
+    assert "from the default settings" in text.err
     for wrong in (["--resolution", "nan"], ["--min-duration", "5"]):
         assert cli("cluster", tmp_path / "run.dimsim", *wrong).code == 2
 

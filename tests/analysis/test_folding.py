@@ -91,6 +91,45 @@ def test_time_in_libraries_counts_for_the_calling_line():
     assert [p.routine for p in fold(trace.replace(sites=sites)).phases] == ["fill", "gather", "fft"]
 
 
+def test_time_in_the_c_library_counts_for_its_caller():
+    trace = sampled().replace(sample_counters={})
+    sine = Frame("__sin_fma", "./math/../sysdeps/ieee754/s_sin.c", 211)
+    result = fold(trace.replace(sites=tuple((sine, *site) for site in trace.sites)))
+    assert [phase.routine for phase in result.phases] == ["fill", "gather", "fft"]
+
+
+def test_phases_that_share_a_helper_are_told_apart_by_its_caller():
+    trace = sampled().replace(sample_counters={})
+    result = fold(trace.replace(sites=tuple((Frame("dot", "b.c", 3), *s) for s in trace.sites)))
+    assert [p.routine for p in result.phases] == ["dot < fill", "dot < gather", "dot < fft"]
+
+
+def test_counters_need_not_be_read_where_instances_begin_and_end():
+    trace = sampled(instances=60, period=0.05)
+    ticks = trace.samples.site >= 0
+    counters = {k: np.diff(v.cumsum()[ticks], prepend=0) for k, v in trace.sample_counters.items()}
+    result = fold(trace.replace(samples=trace.samples.take(ticks), sample_counters=counters))
+    assert_finds(result, PARTS)
+    assert "not read where the instances begin and end" in result.warnings[0]
+
+
+def test_instances_of_two_kinds_are_flagged():
+    trace = sampled([Part(0.5, 500), Part(0.5, 4000)], jitter=0)
+    mirrored = sampled([Part(0.5, 4000), Part(0.5, 500)], jitter=0).sample_counters
+    early = trace.samples.time <= trace.regions.end[150]
+    counters = {k: np.where(early, v, mirrored[k]) for k, v in trace.sample_counters.items()}
+    assert "do not all behave alike" in fold(trace.replace(sample_counters=counters)).warnings[0]
+
+
+def test_time_off_the_cpu_and_raw_addresses_are_flagged():
+    trace = sampled()
+    clock = {"perf::TASK-CLOCK": np.diff(trace.samples.time, prepend=0) * 6 // 10}
+    sites = tuple((Frame(f"0x7f9ea612{number}a54"),) for number in range(4))
+    off_cpu, addresses = fold(trace.replace(sample_counters=clock, sites=sites)).warnings
+    assert "off the CPU for 40%" in off_cpu
+    assert "raw addresses" in addresses
+
+
 def test_routines_that_alternate_at_random_make_no_phases():
     trace = sampled([Part(1, 2000)], instances=1000)
     site = np.where(

@@ -42,6 +42,32 @@ def test_a_split_is_followed_and_so_is_the_merge_back(ipc, sites):
     assert all(link.order > 0.9 and link.callers == 1 for link in branches)
 
 
+def test_ranks_that_go_separate_ways_within_a_cluster_are_a_split():
+    slower = Phase(1e8 / 8, np.repeat([1.2, 0.9], 4)[:, None])
+    result = track([run(4), run(8, slower), run(16)])
+    assert [point.parts for point in result.phases[1].runs] == [1, 2, 1]
+    assert [link.kind for link in result.links if link.cluster == 2] == ["split", "merge"]
+
+
+@pytest.mark.parametrize("counters", [True, False])
+def test_a_phase_that_a_new_call_cuts_in_two_is_followed(counters):
+    first, last = Phase(4e8, 2, line=10), Phase(2e7, line=30)
+    whole = planted([first, Phase(1e8, line=20), last], counters=counters)[0]
+    halves = [Phase(7e7, line=15), Phase(3e7, line=20)]
+    cut = planted([first, *halves, last], counters=counters)[0]
+    result = track([whole, cut, whole])
+    assert members(result)[1] == [(2,), (2, 3), (2,)]
+    assert result.limiting_phase is None
+
+
+def test_without_call_sites_the_loop_tells_phases_that_change_unevenly():
+    def timed(*work):
+        return planted([Phase(own) for own in work], counters=False, sites=False)[0]
+
+    result = track([timed(1e8, 3e7, 1e7), timed(4e7, 9e7, 1e7)])
+    assert sorted(members(result)) == [[(1,), (2,)], [(2,), (1,)], [(3,), (3,)]]
+
+
 def test_clusters_that_swap_places_follow_their_call_sites():
     before = planted([Phase(3e7, 1), Phase(1e7, 2)])[0]
     after = planted([Phase(1e7, 2), Phase(3e7, 1)])[0]
@@ -60,6 +86,7 @@ def test_a_new_phase_is_left_unpaired():
     common = [Phase(4e7, 2), Phase(1e7, 1)]
     result = track([planted(common)[0], planted([*common, Phase(1.1e7, 1.3)])[0]])
     assert [len(phase.runs) for phase in result.phases] == [2, 2, 1]
+    assert "Phase 3 (solver.c:30) has no counterpart before run 2, and takes 22" in result.verdict
 
 
 @pytest.mark.parametrize(
@@ -97,6 +124,11 @@ def test_a_burst_that_holds_a_whole_loop_is_not_paired_with_its_tail():
     assert [(link.cluster, link.next_cluster) for link in result.links] == [(1, 1)]
 
 
+def test_runs_whose_bursts_cannot_be_compared_are_flagged():
+    whole = planted([Phase(1e9, line=99)], ranks=1, iterations=2)[0]
+    assert "very different numbers of MPI calls" in track([whole, run(2)]).warnings[-1]
+
+
 def test_weak_scaling_expects_more_work():
     runs = [planted([Phase(4e7, 2), Phase(1e7)], ranks)[0] for ranks in (2, 8)]
     assert track(runs, weak=True).limiting_phase is None
@@ -129,4 +161,5 @@ def test_epoch_is_tracked_from_1_to_16_ranks():
     assert [point.bursts for point in startup.runs] == [1, 2, 4, 8, 16]
     assert push.runs[-1].efficiency > 0.95
     assert (result.limiting_phase, startup.cause) == (2, "instruction_scaling")
+    assert "--window mpi" in result.verdict
     assert min(run.time_tracked for run in result.runs) > 0.95

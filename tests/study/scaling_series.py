@@ -32,13 +32,35 @@ def series(counts, costs, noise=0.0, random=None):
     return runs
 
 
-def trials(count, measured, targets, noise, seed=0):
+def multiplied(random, counts, largest, noise):
+    """Each factor has a cost of its own."""
+    return series(counts, {name: random_cost(random, largest) for name in FACTORS}, noise, random)
+
+
+def summed(random, counts, largest, noise):
+    """The run time is a sum: work, repeated work, imbalance, a pipeline, trees and halos."""
+    sizes = 10 ** random.uniform(-2, -0.6, 5) * (random.random(5) < 0.6)
+    repeated, imbalance, pipeline, tree, halo = sizes
+    runs = []
+    for ranks in counts:
+        work, shared = largest / ranks + repeated, ranks > 1
+        messages = tree * np.log2(ranks) / np.log2(largest) + halo * (largest / ranks) ** (2 / 3)
+        losses = [work * imbalance, pipeline * np.sqrt(ranks / largest), messages]
+        scatter = random.lognormal(0, noise * np.array([1, 5, 5, 5]))
+        times = np.cumsum([work, *np.multiply(losses, shared)] * scatter)
+        if not runs:
+            first_work = times[0] * ranks
+        factors = [*(times[:-1] / times[1:]), first_work / times[0] / ranks]
+        runs.append(MeasuredRun("", ranks, times[-1], dict(zip(FACTORS, factors, strict=True))))
+    return runs
+
+
+def trials(count, measured, targets, noise, seed=0, kind=multiplied):
     """trials x targets: whether the interval held the run time, the error, and high / low."""
     random = np.random.default_rng(seed)
     outcomes = []
     for _ in range(count):
-        costs = {name: random_cost(random, measured[-1]) for name in FACTORS}
-        runs = series([*measured, *targets], costs, noise, random)
+        runs = kind(random, [*measured, *targets], measured[-1], noise)
         _, forecasts = forecast_runs(runs[: len(measured)], targets, weak=False)
         times = zip((f.runtime_s for f in forecasts), runs[len(measured) :], strict=True)
         outcomes.append(

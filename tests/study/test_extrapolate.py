@@ -5,10 +5,10 @@ from dimsim.errors import InputError
 from dimsim.formats.saving import save
 from dimsim.study.extrapolate import extrapolate
 from dimsim.study.extrapolate.forecast import forecast_runs
-from dimsim.study.extrapolate.laws import LAWS, fit_law
+from dimsim.study.extrapolate.laws import LAWS, Series, fit_law
 from tests.analysis.planted import Phase, planted
 from tests.shared import TRACES, needs_shared
-from tests.study.scaling_series import FACTORS, series, trials
+from tests.study.scaling_series import FACTORS, multiplied, series, summed, trials
 
 COUNTS = np.array([2.0, 4, 8, 16, 32])
 
@@ -21,8 +21,8 @@ def run(ranks, weak=False):
 
 @pytest.mark.parametrize("law", LAWS)
 def test_each_law_is_recovered(law):
-    shape = LAWS[law][1]
-    fit = fit_law(COUNTS, 1.02 + 0.01 * shape(COUNTS))
+    shape = LAWS[law].shape
+    fit = fit_law(Series(COUNTS, 1.02 + 0.01 * shape(COUNTS), np.ones(len(COUNTS))))
     assert fit.law == law
     assert fit.cost(np.array([512.0])) == pytest.approx(1.02 + 0.01 * shape(np.array([512.0])))
 
@@ -43,8 +43,40 @@ def test_the_limit_to_come_need_not_be_the_weakest_factor_now():
     assert forecasts[1].limiting_probability > 0.9
 
 
-def test_intervals_cover_generated_series():
-    held, _, width = trials(60, [2, 4, 8, 16], [32, 128], noise=0.01)
+def test_losses_that_add_up_are_not_multiplied():
+    costs = dict.fromkeys(FACTORS, lambda ranks: 1.0)
+    costs["computation_scaling"] = lambda ranks: 0.98 + 0.01 * ranks
+    costs["transfer"] = lambda ranks: 1 + 0.01 * ranks / (0.98 + 0.01 * ranks)
+    *runs, truth = series([*COUNTS, 1024], costs)
+    laws, (forecast,) = forecast_runs(runs, [1024], weak=False)
+    assert forecast.runtime_s.value == pytest.approx(truth.runtime_s, rel=0.001)
+    assert laws["transfer"].formula.endswith("+ 0.01 P) E)")
+
+
+def test_the_perfect_balance_of_one_rank_starts_no_trend():
+    costs = dict.fromkeys(FACTORS, lambda ranks: 1.0)
+    costs["load_balance"] = lambda ranks: 1.25 if ranks > 1 else 1.0
+    _, (forecast,) = forecast_runs(series([1, 2, 4, 8], costs), [64], weak=False)
+    assert forecast.factors["load_balance"].value == pytest.approx(0.8)
+
+
+def test_noise_is_not_taken_for_a_steep_law():
+    _, error, _ = trials(30, [2, 4, 8, 16], [256], noise=0.01, kind=flat)
+    assert np.median(np.abs(error)) < 0.15
+
+
+def flat(random, counts, largest, noise):
+    return series(counts, dict.fromkeys(FACTORS, lambda ranks: 1.1), noise, random)
+
+
+def test_perfect_scaling_names_no_limit():
+    runs = [planted([Phase(1e9 / ranks)], ranks, 3, jitter=0)[0] for ranks in (2, 4, 8, 16)]
+    assert extrapolate(runs).verdict.startswith("No limit is in sight at 256 ranks")
+
+
+@pytest.mark.parametrize("kind", [multiplied, summed])
+def test_intervals_cover_generated_series(kind):
+    held, _, width = trials(40, [2, 4, 8, 16], [32, 128], noise=0.01, kind=kind)
     assert (held.mean(axis=0) >= 0.85).all()
     assert np.median(width[:, 0]) < 1.35
 

@@ -51,8 +51,13 @@ def choose_basis(trace: Trace, by: str) -> tuple[Basis, list[str]]:
         lack = f"instructions and cycles were counted for only {share:.0%} of the compute time"
     if by == "counters":
         raise InputError(f"{lack}; cluster by duration", trace.source or None)
-    axes = "duration and call site" if (trace.bursts.site >= 0).any() else "duration and next call"
-    return "duration", [f"{lack}, so bursts are clustered on {axes}"]
+    return "duration", [f"{lack}, so bursts are clustered on {axes_of(trace, 'duration')}"]
+
+
+def axes_of(trace: Trace, basis: Basis) -> str:
+    if basis == "counters":
+        return "instructions and IPC"
+    return "duration and call site" if (trace.bursts.site >= 0).any() else "duration and next call"
 
 
 def _has_counts(trace: Trace) -> Column:

@@ -25,6 +25,10 @@ _SPORADIC = 0.3  # of the ranks in its columns
 _DIFFUSE = 0.3  # from the 10th to the 90th percentile of a logarithm
 _MOST_SCATTER = 0.1  # a group with a larger share of the time is never noise
 _DRIFT = 0.15  # a gap in the logarithm of work that one piece of code may leave
+_CHANCE_GAP = 0.4  # between single steps; it narrows as the root of their number
+_WIDEST_CHANCE_GAP = 0.2
+_IN_STEP = 0.9
+_FEW_BURSTS = 10
 
 
 @dataclass(frozen=True)
@@ -62,6 +66,7 @@ def join_phases(trace: Trace, features: Features, group: Column, columns: Column
         linked[first, second] = _one_phase(profiles[first], profiles[second], features)
     if features.has_sites:
         linked |= _drifting(profiles)
+    linked |= _jittering_in_step(profiles, group, columns, trace.ranks)
     phase = connected_components(linked, directed=False)[1]
     return np.where(group >= 0, phase[group], group)
 
@@ -91,7 +96,7 @@ def _one_phase(one: _Profile, other: _Profile, features: Features) -> bool:
 
 
 def _drifting(profiles: list[_Profile]) -> Column:
-    """Pairs of groups from one call site whose work differs by a small step."""
+    """Pairs of groups between the same two call sites whose work differs by a small step."""
     low, high = np.array([(p.low[0], p.high[0]) for p in profiles]).T
     place = np.array([max(p.places, key=p.places.__getitem__) for p in profiles])
     gap = np.subtract.outer(low, high)
@@ -99,10 +104,45 @@ def _drifting(profiles: list[_Profile]) -> Column:
     for first, second in zip(*np.nonzero(linked), strict=True):
         one, other = profiles[first], profiles[second]
         linked[first, second] = (
-            overlap(one.places, other.places) > _SIMULTANEOUS
-            and _ipc_ratio(one, other) <= _IPC_RATIO_WITHIN_RANKS
+            _same_code(one, other) and _ipc_ratio(one, other) <= _IPC_RATIO_WITHIN_RANKS
         )
     return linked
+
+
+def _same_code(one: _Profile, other: _Profile) -> bool:
+    same_start = overlap(one.starts, other.starts) > 0 or not (one.starts and other.starts)
+    return same_start and overlap(one.places, other.places) > _SIMULTANEOUS
+
+
+def _jittering_in_step(
+    profiles: list[_Profile], group: Column, columns: Column, ranks: int
+) -> Column:
+    """Pairs of groups that only chance has parted.
+
+    Where all ranks jitter together, each step is a dense spot of its own. Unlike the phases of a
+    loop, such spots do not recur at regular intervals.
+    """
+    owner, column, present = occupancy(columns, group)
+    bursts = np.bincount(owner, present, len(profiles))
+    owner, column, present = (own[2 * present > ranks] for own in (owner, column, present))
+    steps = np.bincount(owner, minlength=len(profiles))
+    in_step = np.bincount(owner, present, len(profiles)) > _IN_STEP * bursts
+    regular = np.array([_recurs(own) for own in np.split(column, np.cumsum(steps)[:-1])])
+    low, high = np.array([(p.low, p.high) for p in profiles]).transpose(1, 2, 0)
+    gap = (low[:, :, None] - high[:, None, :]).max(axis=0)
+    limit = _CHANCE_GAP / np.sqrt(np.maximum(np.minimum.outer(steps, steps), 1))
+    width = (high - low).max(axis=0)
+    limit += np.add.outer(width, width) / 4  # the percentiles leave out the tails
+    linked = np.maximum(gap, gap.T) <= np.minimum(limit, _WIDEST_CHANCE_GAP)
+    linked = np.triu(linked & np.outer(in_step, in_step) & ~np.outer(regular, regular), 1)
+    for first, second in zip(*np.nonzero(linked), strict=True):
+        linked[first, second] = _same_code(profiles[first], profiles[second])
+    return linked
+
+
+def _recurs(columns: Column) -> bool:
+    intervals = np.diff(columns)
+    return 0 < len(np.unique(intervals)) <= min(len(intervals) // 2, 2)
 
 
 def without_scatter(features: Features, group: Column, columns: Column, ranks: int) -> Column:
@@ -110,10 +150,12 @@ def without_scatter(features: Features, group: Column, columns: Column, ranks: i
     members = rows_by_group(group)
     most_time = _MOST_SCATTER * features.duration.sum()
     group = group.copy()
-    for number in np.flatnonzero(spmd_scores(columns, group, len(members), ranks) < _SPORADIC):
+    sporadic = max(_SPORADIC, 1.2 / ranks) if ranks > 1 else 0
+    for number in np.flatnonzero(spmd_scores(columns, group, len(members), ranks) < sporadic):
         rows = members[number]
         low, high = np.quantile(features.points[rows], [0.1, 0.9], axis=0)
-        if (high - low).min() > _DIFFUSE and features.duration[rows].sum() < most_time:
+        extent = (high - low).max() if len(rows) < _FEW_BURSTS else (high - low).min()
+        if extent > _DIFFUSE and features.duration[rows].sum() < most_time:
             group[rows] = STRAY
     return group
 

@@ -15,6 +15,8 @@ NOISE = 0
 FILTERED = -1
 
 _SITES_LISTED = 5
+_STAYS_IN_ITS_PART = 0.8
+_UNLIKE_DURATIONS = 1.15
 
 Places = tuple[tuple[Site, float], ...]  # call stacks with their shares of time, largest first
 
@@ -30,6 +32,16 @@ class SiteShare:
     def title(self) -> str:
         """With its callers, since the innermost frame is often a wrapper that all phases use."""
         return " < ".join(self.stack[:3])
+
+
+@dataclass(frozen=True)
+class Part:
+    """Ranks that run a cluster in a way of their own."""
+
+    ranks: tuple[int, ...]
+    mean_duration_s: float
+    instructions: float | None
+    ipc: float | None
 
 
 @dataclass(frozen=True)
@@ -55,7 +67,7 @@ class Cluster:
     instruction_balance: float | None
     step_balance: float | None
     spmd_score: float | None  # None if no main thread runs it
-    parts: int  # the dense groups that refinement joined
+    parts: tuple[Part, ...]  # the slowest first; none if the ranks do not fall into groups
     begins_at: tuple[SiteShare, ...]
     ends_at: tuple[SiteShare, ...]
 
@@ -128,7 +140,7 @@ def describe(
                 instruction_balance=_instruction_balance(trace, rows),
                 step_balance=_step_balance(columns[rows], duration),
                 spmd_score=None if np.isnan(scores[index]) else float(scores[index]),
-                parts=max(len(shares(np.maximum(dense[rows], -1))), 1),
+                parts=_parts(trace, rows, dense),
                 begins_at=_listed(_places(trace, features.start[rows], duration)),
                 ends_at=_listed(places[index]),
             )
@@ -150,10 +162,39 @@ def describe(
     )
 
 
+def _parts(trace: Trace, rows: Column, dense: Column) -> tuple[Part, ...]:
+    """The dense groups that refinement joined, if each rank keeps to one of them."""
+    rows = rows[dense[rows] >= 0]
+    if not len(rows) or np.ptp(dense[rows]) == 0:
+        return ()
+    rank = trace.locations.rank[trace.bursts.location[rows]].astype(np.int64)
+    pairs, count = np.unique(dense[rows] * trace.ranks + rank, return_counts=True)
+    usual = np.full(trace.ranks, -1)
+    groups, ranks = np.divmod(pairs[np.argsort(count, kind="stable")], trace.ranks)
+    usual[ranks] = groups
+    if np.mean(usual[rank] == dense[rows]) < _STAYS_IN_ITS_PART:
+        return ()
+    parts = [
+        Part(
+            ranks=tuple(np.unique(rank[own]).tolist()),
+            mean_duration_s=float(trace.bursts.take(rows[own]).duration.mean()) / 1e9,
+            instructions=mean_count(trace, INSTRUCTIONS, rows[own]),
+            ipc=ipc_of(trace, rows[own]),
+        )
+        for own in rows_by_group(usual[rank])
+        if len(own)
+    ]
+    parts.sort(key=lambda part: -part.mean_duration_s)
+    unlike = parts[0].mean_duration_s >= _UNLIKE_DURATIONS * parts[-1].mean_duration_s
+    return tuple(parts) if unlike else ()
+
+
 def _counts(trace: Trace, counter: str, rows: Column) -> Column:
+    """Negative where unknown. A burst without cycles, as at the edge of a cut, was not counted."""
     if counter not in trace.counters:
         return np.full(len(rows), -1.0)
-    return trace.counters[counter][rows].astype(float)
+    counted = trace.counters[CYCLES][rows] != 0 if CYCLES in trace.counters else True
+    return np.where(counted, trace.counters[counter][rows], -1.0)
 
 
 def _ratio(above: Column, below: Column) -> float | None:

@@ -29,6 +29,9 @@ _ENOUGH_SAMPLES = 100
 _WIDEST_UNSAMPLED = 0.1
 _MUCH_LEFT_OUT = 0.25
 _UNSURE = 0.05
+_MUCH_SCATTER = 0.06  # of an instance's total
+_TASK_CLOCK = "perf::TASK-CLOCK"
+_ON_THE_CPU = 0.9
 
 
 def fold(
@@ -81,7 +84,8 @@ def fold(
             *(warnings or trace.warnings),
             *_sampling_doubts(every, instances, placed),
             *_counter_doubts(trace, instances, progress),
-            *_rate_doubts(phases),
+            *_rate_doubts(phases, counters),
+            *_name_doubts(phases),
         ),
     )
 
@@ -155,11 +159,29 @@ def _sampling_doubts(every: Intervals, instances: Intervals, placed: Placed) -> 
         )
 
 
-def _rate_doubts(phases: tuple[FoldedPhase, ...]) -> Iterator[str]:
+def _name_doubts(phases: tuple[FoldedPhase, ...]) -> Iterator[str]:
+    if any(phase.routine and phase.routine.startswith("0x") for phase in phases):
+        yield "the samples are raw addresses, which show no routines; trace a build with symbols"
+
+
+def _rate_doubts(
+    phases: tuple[FoldedPhase, ...], counters: Mapping[str, FoldedCounter]
+) -> Iterator[str]:
+    work, clock = counters.get(INSTRUCTIONS), counters.get(_TASK_CLOCK)
+    if work and (work.deviation or 0) > _MUCH_SCATTER:
+        yield (
+            f"the samples lie {work.deviation:.0%} off the curve: the instances do not all behave "
+            "alike, and these phases are an average; fold a smaller region or --window"
+        )
+    if clock and (running := clock.total / 1e9 / clock.duration_s) < _ON_THE_CPU:
+        yield (
+            f"the thread was off the CPU for {1 - running:.0%} of these instances, which shifts "
+            "the phases; if the machine was busy, record again with --clock cpu"
+        )
     unsure = [
         str(number)
         for number, phase in enumerate(phases, 1)
-        if phase.mips and (phase.mips_error is None or phase.mips_error > _UNSURE * phase.mips)
+        if phase.mips and (phase.mips_error is None or 2 * phase.mips_error > _UNSURE * phase.mips)
     ]
     if unsure:
         yield (
@@ -185,6 +207,6 @@ def _counter_doubts(
         )
     if share_of_edges_read(trace, instances) < 0.5:
         yield (
-            "counters were not read where the instances begin and end, so rates near both ends "
-            "are mixed with those of the code around"
+            "counters were not read where the instances begin and end, so the counts there are "
+            "estimated, and rates within a sampling period of either end are unsure"
         )

@@ -35,33 +35,47 @@ class Progress:
 
 @dataclass(frozen=True)
 class _Edges:
-    """Moments between two readings: `share` of the way from row `before` to row `after`."""
+    """Where instances begin or end: between the readings in rows `before` and `after`.
+
+    The count there is on the line from row `first` to row `second`, `share` of the way.
+    """
 
     before: Column
     after: Column
+    first: Column
+    second: Column
     share: Column
     known: Column
 
     @classmethod
-    def of(cls, trace: Trace, location: Column, time: Column) -> "_Edges":
-        samples = trace.samples
+    def of(cls, trace: Trace, instances: Intervals, closing: bool) -> "_Edges":
+        samples, location = trace.samples, instances.location
+        time = instances.end if closing else instances.begin
         passed = insertion_rows((samples.location, samples.time), (location, time), "right")
         before = np.maximum(passed - 1, 0)
         exact = samples.time[before] == time
         after = np.where(exact, before, np.minimum(passed, len(samples) - 1))
         known = (samples.location[before] == location) & (samples.location[after] == location)
         known &= (samples.time[before] <= time) & (samples.time[after] >= time)
-        length = np.maximum(samples.time[after] - samples.time[before], 1)
-        return cls(before, after, (time - samples.time[before]) / length, known)
+        # Two readings inside tell the rate at an edge better than one inside and one outside.
+        first = np.clip(before - 1 if closing else after, 0, max(len(samples) - 2, 0))
+        second = np.minimum(first + 1, len(samples) - 1)
+        inside = (
+            ~exact & (samples.location[first] == location) & (samples.location[second] == location)
+        )
+        inside &= (samples.time[first] >= instances.begin) & (samples.time[second] <= instances.end)
+        first, second = np.where(inside, first, before), np.where(inside, second, after)
+        length = np.maximum(samples.time[second] - samples.time[first], 1)
+        return cls(before, after, first, second, (time - samples.time[first]) / length, known)
 
     def of_running(self, total: Column) -> Column:
-        return total[self.before] + self.share * (total[self.after] - total[self.before])
+        on_line = total[self.first] + self.share * (total[self.second] - total[self.first])
+        return np.clip(on_line, total[self.before], total[self.after])
 
 
 def counter_progress(trace: Trace, instances: Intervals, placed: Placed) -> dict[str, Progress]:
     """For each counter that ran during the instances."""
-    begin = _Edges.of(trace, instances.location, instances.begin)
-    end = _Edges.of(trace, instances.location, instances.end)
+    begin, end = (_Edges.of(trace, instances, closing) for closing in (False, True))
     found = {}
     for name, deltas in trace.sample_counters.items():
         gaps = np.cumsum(deltas < 0)
@@ -143,6 +157,6 @@ def _pieced(
 
 
 def share_of_edges_read(trace: Trace, instances: Intervals) -> float:
-    """Counts at the other edges are interpolated."""
-    edges = [_Edges.of(trace, instances.location, t) for t in (instances.begin, instances.end)]
-    return float(np.mean([edge.known & (edge.share == 0) for edge in edges]))
+    """Counts at the other edges are estimated."""
+    edges = [_Edges.of(trace, instances, closing) for closing in (False, True)]
+    return float(np.mean([edge.known & (edge.before == edge.after) for edge in edges]))

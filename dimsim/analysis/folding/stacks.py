@@ -1,7 +1,8 @@
 """Which routine or line is active along the folded instance."""
 
 import re
-from collections.abc import Callable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -18,6 +19,9 @@ _COST_OF_CHANGE = 0.008  # as a share of the samples that disagree with their sp
 _LEAST_COST_OF_CHANGE = 1.9
 _SIGMAS = 4.5
 _INSTALLED = re.compile(r"/(lib(64)?/python[\d.]*|(site|dist)-packages)/")
+# The system's headers and libraries, as their debugging information names them.
+_SYSTEM = re.compile(r"^/usr/(include|lib(64)?|src/debug)/|/sysdeps/|^\./\w+/\.{1,2}/")
+_CALLER_WORTH_NAMING = 0.02  # of the samples
 
 
 @dataclass(frozen=True)
@@ -34,8 +38,10 @@ class Votes:
         rows = np.flatnonzero(site >= 0)
         rows = rows[np.argsort(placed.position[rows])]
         used, index = np.unique(site[rows], return_inverse=True)
+        paths = [tuple(map(naming, _own_frames(trace.sites[s]))) for s in used]
+        titles = _titles(paths, np.bincount(index) / max(len(index), 1))
         names: dict[str, int] = {}
-        name = [names.setdefault(naming(_own_frame(trace.sites[s])), len(names)) for s in used]
+        name = [names.setdefault(title, len(names)) for title in titles]
         return cls(placed.position[rows], np.array(name, np.int64)[index], tuple(names))
 
     def counts(self, begin: float, end: float) -> Column:
@@ -82,11 +88,23 @@ class Votes:
         return [0.0, *reversed(boundaries)]
 
 
-def _own_frame(stack: Site) -> Frame:
-    """The program's innermost frame: time in a library counts for the line that called it."""
+def _titles(paths: list[tuple[str, ...]], shares: Column) -> list[str]:
+    """The innermost frame, with its caller if it is a helper that several callers keep busy."""
+    weight: dict[tuple[str, ...], float] = defaultdict(float)
+    calls = [tuple(dict.fromkeys(path))[:2] for path in paths]  # recursion makes no new caller
+    for call, share in zip(calls, shares, strict=True):
+        weight[call] += share
+    busy = [call for call in weight if len(call) == 2 and weight[call] >= _CALLER_WORTH_NAMING]
+    callers = Counter(call[0] for call in busy)
+    return [" < ".join(call) if callers[call[0]] > 1 else call[0] for call in calls]
+
+
+def _own_frames(stack: Site) -> Sequence[Frame]:
+    """The program's frames: time in a library counts for the line that called it."""
     python = [frame for frame in stack if frame.file.endswith(".py")]
     own = [frame for frame in python if not _INSTALLED.search(frame.file)]
-    return (own or python or [frame for frame in stack if frame.line] or stack)[0]
+    lined = [frame for frame in stack if frame.line]
+    return own or python or [f for f in lined if not _SYSTEM.search(f.file)] or lined or stack
 
 
 def _difference(one: Column, other: Column) -> float:

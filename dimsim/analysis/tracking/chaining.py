@@ -11,6 +11,7 @@ import numpy as np
 
 from dimsim.analysis.clustering import Clustering, cluster
 from dimsim.analysis.clustering.result import working_threads
+from dimsim.analysis.tracking.evidence import unlike_call_counts
 from dimsim.analysis.tracking.links import Link, links_between
 from dimsim.analysis.tracking.trends import (
     CAUSES,
@@ -24,6 +25,7 @@ from dimsim.trace import Trace
 
 _POORLY_TRACKED = 0.8
 _MUCH_UNSURE = 0.25  # of the compute time
+_WEIGHTY_NEWCOMER = 0.05  # of the last run's compute time
 _WORTH_A_VERDICT = 0.01  # of the last run's compute time
 
 
@@ -83,7 +85,7 @@ def track(traces: Iterable[Trace | StrPath | Clustering], *, weak: bool = False)
         links=tuple(links),
         weak=weak,
         limiting_phase=limiting.id if limiting else None,
-        verdict=_verdict(limiting, described),
+        verdict=" ".join([_verdict(limiting, described), *_newcomer(phases, described)]),
         warnings=(*_warnings(runs, described), *_weak_links(runs, described, links)),
         clusterings=tuple(runs),
     )
@@ -156,12 +158,25 @@ def _verdict(phase: TrackedPhase | None, runs: Sequence[TrackedRun]) -> str:
         )
     last = phase.runs[-1]
     change = "stops scaling" if runs[-1].threads > runs[0].threads else "slows down"
+    start_up = " This is start-up: --window mpi leaves it out." * phase.site.startswith("MPI_Init")
     return (
         f"Phase {phase.id} ({phase.site}) {change} at {runs[phase.stops_scaling_at].title}, "
         f"mostly because {CAUSES[phase.cause]} ({phase.cause.replace('_', ' ')} "
         f"{100 * getattr(last, phase.cause):.1f} %). At {runs[-1].title} its efficiency is "
-        f"{100 * last.efficiency:.1f} %, which costs {last.lost_s:.3g} s."
+        f"{100 * last.efficiency:.1f} %, which costs {last.lost_s:.3g} s.{start_up}"
     )
+
+
+def _newcomer(phases: Sequence[TrackedPhase], runs: Sequence[TrackedRun]) -> Iterator[str]:
+    """A phase that small runs lack is a loss that its own efficiency does not show."""
+    new = [p for p in phases if p.runs[0].run > 0 and p.runs[-1].run == len(runs) - 1]
+    phase = max(new, key=lambda phase: phase.runs[-1].time_share, default=None)
+    if phase and phase.runs[-1].time_share >= _WEIGHTY_NEWCOMER:
+        yield (
+            f"Phase {phase.id} ({phase.site}) has no counterpart before "
+            f"{runs[phase.runs[0].run].title}, and takes {100 * phase.runs[-1].time_share:.1f} % "
+            f"of the compute time at {runs[-1].title}."
+        )
 
 
 def _weak_links(
@@ -181,8 +196,14 @@ def _warnings(runs: Sequence[Clustering], described: Sequence[TrackedRun]) -> It
     yield from shared
     for run, own in zip(runs, described, strict=True):
         yield from (f"{own.title}: {text}" for text in run.warnings if text not in shared)
-        if own.time_tracked < _POORLY_TRACKED:
+    poor = [
+        f"{r.time_tracked:.0%} at {r.title}" for r in described if r.time_tracked < _POORLY_TRACKED
+    ]
+    if poor:
+        yield f"the phases found in every run hold little of the compute time: {', '.join(poor)}"
+    for pair, (own, following) in zip(pairwise(runs), pairwise(described), strict=True):
+        if poor and unlike_call_counts(*pair):
             yield (
-                f"{own.title}: only {own.time_tracked:.0%} of the compute time is in phases "
-                "that were found in every run"
+                f"{own.title} and {following.title} make very different numbers of MPI calls, so "
+                "their bursts may not be the same pieces of code; leave the odd run out"
             )

@@ -10,7 +10,6 @@ import numpy as np
 
 from dimsim.analysis.clustering import Clustering
 from dimsim.analysis.clustering.features import portable
-from dimsim.analysis.clustering.spmd import occupancy, partner_steps
 from dimsim.analysis.groups import overlap
 from dimsim.trace import Frame
 from dimsim.trace.table import Column
@@ -18,10 +17,8 @@ from dimsim.trace.table import Column
 _SAME_FUNCTIONS = 0.8  # what it counts that only line numbers differ, as between versions
 _POSITION_WIDTH = 0.4  # in logarithms
 _SHIFTS_TRIED = 6  # between each pair of this many leading clusters
-_LEAST_TIME = 0.01
 _FAR_MORE_CALLS = 5
 _UNLIKE_SHARES = 10
-_REGULAR = 0.9  # the SPMD score from which a run has an order of phases
 
 
 def callers(earlier: Clustering, later: Clustering) -> Column:
@@ -37,7 +34,10 @@ def callers(earlier: Clustering, later: Clustering) -> Column:
 
 def _lines_have_moved(earlier: Clustering, later: Clustering, by_line: Column) -> bool:
     """After an edit, a line number that both versions have may be chance."""
-    return min(_time(earlier) @ by_line.any(axis=1), _time(later) @ by_line.any(axis=0)) < 0.5
+    return (
+        min(time_shares(earlier) @ by_line.any(axis=1), time_shares(later) @ by_line.any(axis=0))
+        < 0.5
+    )
 
 
 def _common_sites(earlier: Clustering, later: Clustering, naming: Callable[[Frame], str]) -> Column:
@@ -55,7 +55,7 @@ def _common_sites(earlier: Clustering, later: Clustering, naming: Callable[[Fram
     return np.array(common).reshape(len(ours), len(theirs))
 
 
-def _time(run: Clustering) -> Column:
+def time_shares(run: Clustering) -> Column:
     return np.array([cluster.time_share for cluster in run.clusters])
 
 
@@ -73,7 +73,7 @@ def position(earlier: Clustering, later: Clustering, allowed: Column) -> Column:
 
     def fit(shift: Column) -> float:
         near = nearness(shift) * allowed
-        explained = _time(earlier) @ near.max(axis=1) + _time(later) @ near.max(axis=0)
+        explained = time_shares(earlier) @ near.max(axis=1) + time_shares(later) @ near.max(axis=0)
         return float(explained - 0.05 * min(np.linalg.norm(shift - s) for s in expected))
 
     still, strong = np.zeros((2, steps.shape[2]))
@@ -95,10 +95,17 @@ def cut_differently(earlier: Clustering, later: Clustering) -> Column:
 
     On one rank a program may skip its exchanges, and one burst then holds a whole loop.
     """
+    return unlike_shares(earlier, later) & unlike_call_counts(earlier, later)
+
+
+def unlike_shares(earlier: Clustering, later: Clustering) -> Column:
+    ours, theirs = time_shares(earlier), time_shares(later)
+    return np.maximum.outer(ours, theirs) > _UNLIKE_SHARES * np.minimum.outer(ours, theirs)
+
+
+def unlike_call_counts(earlier: Clustering, later: Clustering) -> bool:
     few, many = sorted(len(run.labels) / run.trace.ranks for run in (earlier, later))
-    ours, theirs = _time(earlier), _time(later)
-    unlike = np.maximum.outer(ours, theirs) > _UNLIKE_SHARES * np.minimum.outer(ours, theirs)
-    return unlike & (many > _FAR_MORE_CALLS * few)
+    return many > _FAR_MORE_CALLS * few
 
 
 def size(earlier: Clustering, later: Clustering) -> Column:
@@ -108,31 +115,3 @@ def size(earlier: Clustering, later: Clustering) -> Column:
         for run in (earlier, later)
     )
     return np.minimum.outer(ours, theirs) / np.maximum.outer(ours, theirs)
-
-
-def order(earlier: Clustering, later: Clustering, certain: Column, allowed: Column) -> Column:
-    """How often they take the same place in the sequence, between the pairs that are certain."""
-    from scipy.sparse import csr_array
-
-    unknown = np.full(certain.shape, np.nan)
-    scores = [run.spmd_score for run in (earlier, later)]
-    if None in scores or max(filter(None, scores)) < _REGULAR or not certain.any():
-        return unknown
-    make_up = []  # per run: steps x clusters, the share of ranks in each
-    for run, axis in ((earlier, 1), (later, 0)):
-        # Small clusters come and go between runs, and would only put the sequences out of step.
-        telling = allowed.any(axis=axis) & (certain.any(axis=axis) | (_time(run) >= _LEAST_TIME))
-        chosen = np.isin(run.labels, np.flatnonzero(telling) + 1)
-        owner, column, present = occupancy(run.columns, np.where(chosen, run.labels - 1, -1))
-        if not len(owner):
-            return unknown
-        step = np.unique(column, return_inverse=True)[1]
-        shape = (step.max() + 1, len(run.clusters))
-        make_up.append(csr_array((present / run.trace.ranks, (step, owner)), shape=shape))
-    ours, theirs = make_up
-    own_name = np.arange(len(later.clusters)) + len(earlier.clusters)
-    later_name = np.where(certain.any(axis=0), certain.argmax(axis=0), own_name)
-    our_steps, their_steps = partner_steps(ours.argmax(axis=1), later_name[theirs.argmax(axis=1)])
-    together = (ours[our_steps].T @ theirs[their_steps]).toarray()
-    fewer = np.minimum.outer(together.sum(axis=1), together.sum(axis=0))
-    return np.divide(together, fewer, out=unknown, where=fewer > 0)

@@ -6,11 +6,12 @@ from typing import Literal
 import numpy as np
 
 from dimsim.analysis.clustering import Clustering
-from dimsim.analysis.tracking import evidence
+from dimsim.analysis.tracking import evidence, sequence
 from dimsim.trace.table import Column
 
 _SOME = 0.15
 _STRONG = 0.5
+_SURE = 0.8
 _CLEAR_LEAD = 0.05
 _SIZE_WEIGHT = 0.25  # splits and other step counts change it, so it only breaks ties
 
@@ -43,13 +44,34 @@ def links_between(run: int, earlier: Clustering, later: Clustering) -> list[Link
     near = allowed & (position >= np.where(same_code, _SOME, _STRONG))
     forward, backward = _choices(score, only_choice | near)
 
-    order = evidence.order(earlier, later, forward & backward, allowed)
+    certain = forward & backward
+    loop = sequence.same_loop(earlier, later)
+    in_loop = np.outer(loop.any(axis=1), loop.any(axis=0))
+    # Where phases have moved apart, the order in the loop knows better than position does.
+    if allowed[loop].all() and (certain & in_loop & (position >= _SURE)).sum() < loop.sum():
+        allowed &= loop | ~in_loop
+        near &= allowed
+        certain = loop
+
+    order = sequence.order(earlier, later, certain, allowed)
     in_step = allowed & (order >= np.where(same_code, _SOME, _STRONG))
     plausible = only_choice | in_step | (near & (same_code | ~(order < _SOME)))
     forward, backward = _choices(score + np.nan_to_num(order), plausible)
     linked = (forward & backward) | _branches(forward, backward, in_step | same_code, order)
+    linked |= sequence.cut_in_two(earlier, later, linked, allowed)
+    linked |= sequence.cut_in_two(later, earlier, linked.T, allowed.T).T
+    if earlier.trace.sites and later.trace.sites:
+        sure = same_code & (callers > _SURE)
+        sure &= ~evidence.unlike_shares(earlier, later)
+        linked |= _left_one_choice(linked, sure) | _left_one_choice(linked.T, sure.T).T
 
     splits, merges = linked.sum(axis=1) > 1, linked.sum(axis=0) > 1
+    # Ranks that go separate ways stay in one cluster, as its parts.
+    parted = np.subtract.outer(
+        *([int(bool(c.parts)) for c in r.clusters] for r in (earlier, later))
+    )
+    alone = np.outer(~splits, ~merges)
+    kind = splits[:, None] + 2 * merges + alone * ((parted < 0) + 2 * (parted > 0))
     kinds: tuple[Literal["same", "split", "merge", "regroup"], ...]
     kinds = ("same", "split", "merge", "regroup")
     return [
@@ -57,7 +79,7 @@ def links_between(run: int, earlier: Clustering, later: Clustering) -> list[Link
             run=run,
             cluster=int(i) + 1,
             next_cluster=int(j) + 1,
-            kind=kinds[int(splits[i]) + 2 * int(merges[j])],
+            kind=kinds[kind[i, j]],
             callers=_known(callers[i, j]),
             position=float(position[i, j]),
             order=_known(order[i, j]),
@@ -65,6 +87,11 @@ def links_between(run: int, earlier: Clustering, later: Clustering) -> list[Link
         )
         for i, j in zip(*np.nonzero(linked), strict=True)
     ]
+
+
+def _left_one_choice(linked: Column, same_code: Column) -> Column:
+    """An unpaired cluster goes with the only one that ends at its call sites, however far."""
+    return same_code & ((same_code.sum(axis=1) == 1) & ~linked.any(axis=1))[:, None]
 
 
 def _known(value: float) -> float | None:

@@ -29,6 +29,7 @@ class PhaseInRun:
 
     run: int
     clusters: tuple[int, ...]
+    parts: int  # a cluster counts once for each group of ranks that runs it in a way of its own
     bursts: int
     time_s: float  # of the thread that spends longest in it
     total_time_s: float
@@ -88,6 +89,7 @@ def _measured(index: int, ids: Sequence[int], run: Clustering) -> PhaseInRun:
     return PhaseInRun(
         run=index,
         clusters=tuple(ids),
+        parts=sum(len(run.clusters[number - 1].parts) or 1 for number in ids),
         bursts=len(rows),
         time_s=float(per_thread.max()),
         total_time_s=float(per_thread.sum()),

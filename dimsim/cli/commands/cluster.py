@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -30,6 +31,9 @@ def command(
     machine: options.OptionalMachine = None,
     settings: options.SetOption = None,
     csv: options.CsvOption = None,
+    bursts: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write each burst's cluster as CSV.")
+    ] = None,
     plot: options.PlotOption = None,
     timeline: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also draw the timeline by cluster.")
@@ -50,10 +54,16 @@ def command(
     from dimsim.report import clusters
 
     least_s = 0.0 if min_duration is None else SECONDS.parse(min_duration)
-    run = options.run_from(trace, window, options.optional_machine_from(machine, settings))
+    target = options.optional_machine_from(machine, settings)
+    run = options.run_from(trace, window, target)
     result = cluster(run, by=by, resolution=resolution, min_duration_s=least_s, refine=refine)
+    if target is not None or (by, resolution, least_s, refine) != ("auto", None, 0, True):
+        note = "cluster:N in what-ifs, and fold, take their numbers from the default settings"
+        result = replace(result, warnings=(*result.warnings, f"{note}, not from these"))
     views.save_plot(timeline, lambda: clusters.clusters_timeline(result))
     views.save_plot(plot, lambda: clusters.clusters_figure(result))
     if csv is not None:
         clusters.write_clusters_csv(result, csv)
+    if bursts is not None:
+        clusters.write_bursts_csv(result, bursts)
     emit(result.to_dict(), as_json, lambda: clusters.print_clusters(result))

@@ -3,6 +3,8 @@
 from dimsim.analysis.folding import fold
 from dimsim.errors import InputError
 from dimsim.report.clusters import (
+    cluster_counters_table,
+    cluster_parts_table,
     clusters_figure,
     clusters_summary,
     clusters_table,
@@ -23,6 +25,11 @@ def clusters(subject: Subject) -> Html:
     parts = [table(*clusters_table(result)), picture(clusters_figure(result), "Bursts by cluster")]
     if result.trace.timing != "bursts_only":
         parts.append(picture(clusters_timeline(result), "The timeline by cluster"))
+    details = {
+        "Clusters that differ between ranks": cluster_parts_table(result),
+        "Counters per burst": cluster_counters_table(result),
+    }
+    parts += [folded(title, table(*own)) for title, own in details.items() if own[1]]
     return joined([tag("p", clusters_summary(result)), *subject.notes(result), *parts])
 
 

@@ -11,17 +11,25 @@ from dimsim.files.limits import MAX_RANKS
 from dimsim.files.reading import StrPath
 from dimsim.machine import Machine
 from dimsim.study.efficiency import efficiency
-from dimsim.study.extrapolate.laws import Fit, drawn_costs, fit_law
+from dimsim.study.extrapolate.laws import (
+    COMPARED_AT,
+    FEWEST_COUNTS,
+    Fit,
+    Series,
+    fit_law,
+    without_odd_single_rank,
+)
+from dimsim.study.extrapolate.uncertainty import DRAWS, drawn_costs
 from dimsim.study.run_efficiency import RunEfficiency
 from dimsim.trace import Trace
 from dimsim.trace.table import Column
 
 CONFIDENCE = 0.9
-COMPUTATION = "computation_scaling"
+COMPUTATION, OPENMP = "computation_scaling", "openmp_efficiency"
 
-_FEWEST_COUNTS = 3
 _DOUBLINGS = 4
 _FAR = 16  # times the largest run
+_NO_LIMIT = 0.95
 _POOR_FIT = 0.1
 _WIDE = 3.0  # the upper end of an interval over its lower end
 
@@ -108,9 +116,9 @@ def extrapolate(
 
 def _measured_runs(runs: Sequence[RunEfficiency]) -> list[MeasuredRun]:
     counts = sorted({run.ranks for run in runs})
-    if len(counts) < _FEWEST_COUNTS:
+    if len(counts) < FEWEST_COUNTS:
         raise InputError(
-            f"too few data: a forecast needs runs at {_FEWEST_COUNTS} or more counts of ranks, to "
+            f"too few data: a forecast needs runs at {FEWEST_COUNTS} or more counts of ranks, to "
             f"fit a law and test it, but these are at {' and '.join(map(str, counts))}"
         )
     if len({round(run.threads / run.ranks) for run in runs}) > 1:
@@ -125,7 +133,7 @@ def _measured_runs(runs: Sequence[RunEfficiency]) -> list[MeasuredRun]:
             )
         factors = {name: getattr(run.mpi or run, name) for name in ("load_balance", *communication)}
         if any(other.openmp for other in runs):
-            factors["openmp_efficiency"] = run.openmp.parallel_efficiency if run.openmp else 1.0
+            factors[OPENMP] = run.openmp.parallel_efficiency if run.openmp else 1.0
         factors[COMPUTATION] = run.computation_scaling
         if not all(factors.values()):
             raise InputError("nothing is computed in this window", run.trace)
@@ -138,21 +146,24 @@ def forecast_runs(
 ) -> tuple[dict[str, Fit], list[Forecast]]:
     """The law of each factor, and a forecast for each target."""
     ranks, at = np.array([run.ranks for run in runs], float), np.array(targets, float)
-    laws, best, drawn = {}, {}, {}
-    for seed, name in enumerate(runs[0].factors):
+    names = list(runs[0].factors)
+    laws, factors = {}, {}
+    # E: in the runs, where laws are compared, and at the targets (the best value, then the draws).
+    measured, beyond, earlier = np.ones(len(runs)), 1.0, np.ones((1 + DRAWS, len(at)))
+    for seed, name in enumerate(sorted(names, key=lambda name: name not in (COMPUTATION, OPENMP))):
+        bounded = name != COMPUTATION  # only computation can scale better than perfectly
         cost = np.array([1 / run.factors[name] for run in runs])
-        laws[name] = fit_law(ranks, cost)
-        # Only computation can scale better than perfectly.
-        least = 0.25 * cost.min() if name == COMPUTATION else min(1.0, cost.min())
-        best[name] = 1 / np.maximum(laws[name].cost(at), least)
-        drawn[name] = 1 / np.maximum(drawn_costs(ranks, cost, at, seed), least)
-    return laws, [
-        _forecast(
-            runs[0],
-            target,
-            {name: np.append(best[name][index], drawn[name][:, index]) for name in laws},
-            weak,
-        )
+        series = Series(ranks, cost, measured)
+        series = without_odd_single_rank(series) if bounded else series
+        laws[name] = fit = fit_law(series, beyond)
+        costs = [fit.cost(at, earlier[0]), *drawn_costs(series, at, earlier[1:], bounded, seed)]
+        least = min(1.0, cost.min()) if bounded else 0.25 * cost.min()
+        most = at if name == "load_balance" else np.inf  # one rank does all the work
+        factors[name] = 1 / np.clip(costs, least, most)
+        measured, earlier = measured / cost, earlier * factors[name]
+        beyond /= max(float(fit.cost(np.array(COMPARED_AT * ranks.max()), beyond)), least)
+    return {name: laws[name] for name in names}, [
+        _forecast(runs[0], target, {name: factors[name][:, index] for name in names}, weak)
         for index, target in enumerate(targets)
     ]
 
@@ -184,7 +195,7 @@ def _estimate(values: Column) -> Estimate:
 
 def _holdout_error(runs: Sequence[MeasuredRun], weak: bool) -> float | None:
     smaller = [run for run in runs if run.ranks < runs[-1].ranks]
-    if len({run.ranks for run in smaller}) < _FEWEST_COUNTS:
+    if len({run.ranks for run in smaller}) < FEWEST_COUNTS:
         return None
     (forecast,) = forecast_runs(smaller, [runs[-1].ranks], weak)[1]
     return forecast.runtime_s.value / runs[-1].runtime_s - 1
@@ -197,6 +208,11 @@ def factor_title(name: str) -> str:
 def _verdict(forecasts: Sequence[Forecast], weak: bool) -> str:
     last = forecasts[-1]
     factor = last.factors[last.limiting_factor]
+    if factor.value >= _NO_LIMIT:
+        return (
+            f"No limit is in sight at {last.ranks:,} ranks: the weakest factor will be "
+            f"{factor_title(last.limiting_factor)}, at {100 * factor.value:.1f} %."
+        )
     verdict = (
         f"At {last.ranks:,} ranks the limit will be {factor_title(last.limiting_factor)}, at "
         f"{100 * factor.value:.1f} % (the weakest factor in "
@@ -217,7 +233,7 @@ def _doubts(
     largest = runs[-1].ranks
     if holdout_error is None:
         yield (
-            f"{_FEWEST_COUNTS} counts of ranks are too few to tell the laws apart with any "
+            f"{FEWEST_COUNTS} counts of ranks are too few to tell the laws apart with any "
             "certainty; add a larger run"
         )
     elif abs(holdout_error) > _POOR_FIT:
