@@ -7,6 +7,7 @@ from dimsim.errors import InputError
 from dimsim.files.quantities import Quantity
 from dimsim.files.ranges import parse_ranks, parse_times
 from dimsim.files.schema import number, shown
+from dimsim.machine.gpu_whatifs import Offload, Scaling
 from dimsim.machine.hardware import UNLIMITED
 from dimsim.machine.units import Bandwidth, Bytes, Positive, Ratio, Seconds
 
@@ -93,10 +94,16 @@ class RegionChange(Scope):
     threads: Positive = 1
     serial_fraction: Share = 0.0  # stays on one thread of the host
     accelerator: Accelerator | None = None
+    offload: Offload | None = None
+    scaling: Scaling | None = None
 
     def __post_init__(self) -> None:
         if self.threads > 1 and self.accelerator is not None:
             raise InputError("choose threads or an accelerator, not both")
+        if self.offload is not None and (self.threads > 1 or self.accelerator is not None):
+            raise InputError("a region that is offloaded cannot have threads or an accelerator")
+        if self.offload is not None and self.scaling is not None:
+            raise InputError("give an offloaded region the other size's amounts, not `scaling`")
 
 
 @dataclass(frozen=True, kw_only=True)

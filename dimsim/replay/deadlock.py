@@ -7,7 +7,7 @@ import numpy as np
 
 from dimsim.errors import DimsimError
 from dimsim.replay.plan import Action, Plan
-from dimsim.trace import Trace
+from dimsim.trace import LocationKind, Trace
 from dimsim.trace.checks import describe_call
 
 _SHOWN = 12
@@ -40,7 +40,7 @@ def explain_deadlock(trace: Trace, plan: Plan, stuck: dict[int, int]) -> Deadloc
     calls = {
         location: int(plan.operations.position[operation]) // 2 - location
         for location, operation in stuck.items()
-        if location < len(trace.locations)
+        if location < len(trace.locations) and trace.locations.kind[location] == LocationKind.THREAD
     }
     reached = trace.calls.offsets(len(trace.locations))[1:].copy()
     reached[list(calls)] = np.array(list(calls.values())) + 1

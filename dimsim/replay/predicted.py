@@ -8,10 +8,16 @@ from dimsim.machine import Machine
 from dimsim.machine.free_network import with_free_network
 from dimsim.machine.hardware import NodeGroup
 from dimsim.machine.layout import node_kinds
-from dimsim.replay.lowering.computation import gap_at, replayed_locations, unscaled_overheads
+from dimsim.replay.lowering.computation import (
+    accrued,
+    gap_at,
+    replayed_locations,
+    unscaled_overheads,
+    waits_for_devices,
+)
+from dimsim.replay.lowering.devices import device_times
 from dimsim.replay.runner import Replay
 from dimsim.trace import NONE, Trace
-from dimsim.trace._search import first_after
 from dimsim.trace.nesting import location_ends
 from dimsim.trace.table import Column
 from dimsim.trace.tables import Intervals
@@ -28,7 +34,11 @@ def predicted_trace(replay: Replay) -> Trace:
         return table.replace(begin=np.minimum(clock.at(table.location, table.begin), end), end=end)
 
     work = trace.device_work
-    launched = np.where(work.launched >= 0, clock.at(work.location, work.launched), NONE)
+    if clock.devices is None:
+        work, launched = moved(work), clock.at(work.location, work.launched)
+    else:
+        begin, end, launched = map(np.rint, clock.devices[:3])
+        work = work.replace(begin=begin, end=end)
     gap = np.arange(len(trace.calls)) + trace.calls.location
     regions = trace.regions
     return trace.replace(
@@ -45,7 +55,7 @@ def predicted_trace(replay: Replay) -> Trace:
             begin=clock.at(regions.location, regions.begin),
             end=clock.at(regions.location, regions.end),
         ),
-        device_work=moved(work).replace(launched=launched),
+        device_work=work.replace(launched=np.where(work.launched >= 0, launched, NONE)),
         events=trace.events.replace(time=clock.at(trace.events.location, trace.events.time)),
         samples=trace.samples.replace(time=clock.at(trace.samples.location, trace.samples.time)),
         metadata={
@@ -112,7 +122,12 @@ class _NewClock:
 
         # Intervals that the CPU ratio alone does not scale, with what each gains beyond that.
         waits, durations = unscaled_overheads(trace), replay.durations
-        self._extras = [(waits, waits.duration * (1 - self._slowness[waits.location]))]
+        waited = waits.duration.astype(float)
+        self.devices = None
+        if waits_for_devices(trace):
+            self.devices = device_times(trace, replay.plan, replay.outcome.operation_end_ns)
+            waited[waits.location < trace.ranks] = self.devices.wait_ns
+        self._extras = [(waits, waited - waits.duration * self._slowness[waits.location])]
         if durations.cpu_ns is not None:
             change = durations.cpu_ns - trace.bursts.duration
             self._extras.append((trace.bursts, change * self._slowness[trace.bursts.location]))
@@ -128,8 +143,8 @@ class _NewClock:
         left = (old_end - time) * self._slowness[location]
         for intervals, extra in self._extras:
             if len(intervals):
-                left += self._gained(intervals, extra, location, old_end)
-                left -= self._gained(intervals, extra, location, time)
+                left += accrued(self._trace, intervals, extra, location, old_end)
+                left -= accrued(self._trace, intervals, extra, location, time)
         new = np.maximum(new_end - left, self.gap_begin[gap])
 
         in_call = np.flatnonzero((time > old_end) & (gap < self._last_gap[location]))
@@ -137,13 +152,3 @@ class _NewClock:
         done = (time - old_end)[in_call] / (self._old_begin[after] - old_end[in_call])
         new[in_call] = new_end[in_call] + done * (self.gap_begin[after] - new_end[in_call])
         return np.rint(new).astype(np.int64)
-
-    def _gained(
-        self, intervals: Intervals, extra: Column, location: Column, time: Column
-    ) -> Column:
-        offsets = intervals.offsets(len(self._leader))
-        row = first_after(offsets, intervals.end, location, time)
-        inside = np.minimum(row, len(intervals) - 1)
-        done = (time - intervals.begin[inside]) / np.maximum(intervals.duration[inside], 1)
-        partial = np.clip(done, 0, 1) * extra[inside] * (row < offsets[location + 1])
-        return np.append(0.0, np.cumsum(extra))[row] + partial

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from importlib.resources import files
 from typing import Any
 
+from dimsim.compute.gpu.contexts import context_switch_s
 from dimsim.compute.gpu.device import BLOCK, Device
 from dimsim.compute.gpu.gpus import Gpu, append_gpu, check_appendable
 from dimsim.errors import DimsimError
@@ -70,6 +71,7 @@ class _Benchmarks:
             **self._latencies(),
             **self._atomics(),
             **self._copies(),
+            context_switch_s=context_switch_s(self.device.index, self.device.capability),
             **self._tensor_cores(),  # last, since they can heat the card into a lower clock
         )
 

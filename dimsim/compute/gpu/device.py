@@ -63,6 +63,7 @@ class Device:
             raise InputError(f"there is no device {index}; choose from 0 to {count - 1}")
         device = cupy.cuda.Device(index)
         device.use()
+        self.index = index
         self.name: str = cupy.cuda.runtime.getDeviceProperties(index)["name"].decode()
         self.attributes: dict[str, int] = device.attributes
         self.capability = int(device.compute_capability)

@@ -40,6 +40,7 @@ class CompleteGpu:
     launch_s: float
     launch_interval_s: float
     block_s: float
+    context_switch_s: float
     to_device_bandwidth: float
     to_host_bandwidth: float
     pageable_to_device_bandwidth: float

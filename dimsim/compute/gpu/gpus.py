@@ -39,6 +39,7 @@ class Gpu:
     launch_s: float | None = None  # an empty kernel between two events
     launch_interval_s: float | None = None  # between launches that the host makes back to back
     block_s: float | None = None  # to start one more block
+    context_switch_s: float | None = None  # from one process's kernels to another's
     to_device_bandwidth: float | None = None  # from pinned memory
     to_host_bandwidth: float | None = None
     pageable_to_device_bandwidth: float | None = None
@@ -84,6 +85,7 @@ COLUMNS = {
     "sms": ("SMS", 1),
     "warps_per_sm": ("WARPS PER SM", 1),
     "l2_bytes": ("MIB - L2", 2**20),
+    "context_switch_s": ("USEC - CONTEXT SWITCH", 1e-6),
 }
 _REQUIRED = tuple(COLUMNS)[:7]
 _PLAUSIBLE = (1e-4, 1e9)  # in any column's unit
@@ -120,6 +122,16 @@ def find_gpu(name: str, gpus: GpuSource = None) -> Gpu:
     if matches:
         raise InputError(f"{name!r} could mean {' or '.join(repr(gpu.name) for gpu in matches)}")
     raise InputError(f"there is no GPU {name!r}; {suggestion(name, (g.name for g in known))}")
+
+
+def find_measured_gpu(name: str, gpus: GpuSource = None) -> Gpu:
+    """Among `gpus` or, failing that, among those that come with dimsim."""
+    known = read_gpus(gpus)
+    try:
+        return find_gpu(name, known)
+    except InputError:
+        names = {gpu.name for gpu in known}
+        return find_gpu(name, [*known, *(gpu for gpu in read_gpus() if gpu.name not in names)])
 
 
 def _table(path: StrPath) -> CsvTable:

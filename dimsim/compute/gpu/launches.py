@@ -68,6 +68,14 @@ def short_name(kernel: str) -> str:
     return name
 
 
+def bare_name(kernel: str) -> str:
+    """Without template arguments and namespaces too, which each tool spells in its own way."""
+    name = short_name(kernel)
+    while (shorter := re.sub("<[^<>]*>", "", name)) != name:
+        name = shorter
+    return name.rpartition("::")[2].strip() or kernel
+
+
 def listed(names: Iterable[str], most: int = 4) -> str:
     """The first few of many names, for a message."""
     distinct = list(dict.fromkeys(names))

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from dimsim.compute.gpu import classic
 from dimsim.compute.gpu.estimates import complete_gpu
-from dimsim.compute.gpu.gpus import Gpu, GpuSource, find_gpu, read_gpus
+from dimsim.compute.gpu.gpus import Gpu, GpuSource, find_gpu, find_measured_gpu, read_gpus
 from dimsim.compute.gpu.launches import Launch, Profile, listed, short_name
 from dimsim.compute.gpu.model import KernelTime, kernel_time
 from dimsim.compute.gpu.profiles import read_profile
@@ -73,7 +73,7 @@ def predict_kernels(
         raise InputError(f"unknown model {model!r}; {suggestion(model, _MODELS)}")
     profile, known = read_profile(profile), read_gpus(gpus)
     targets = list(dict.fromkeys(find_gpu(name, known) for name in only)) or list(known)
-    source = None if measured_on is None else _source_gpu(measured_on, known)
+    source = None if measured_on is None else find_measured_gpu(measured_on, known)
     launches, warnings = _predictable(profile, model, source is not None)
     predictions = []
     for launch in launches:
@@ -115,15 +115,6 @@ def _classic_model(launch: Launch) -> Callable[[Gpu], KernelTime]:
 
 
 _MODELS = {"default": _default_model, "classic": _classic_model}
-
-
-def _source_gpu(name: str, known: Sequence[Gpu]) -> Gpu:
-    """The profiled GPU need not be among the targets, if dimsim has measured it."""
-    try:
-        return find_gpu(name, known)
-    except InputError:
-        names = {gpu.name for gpu in known}
-        return find_gpu(name, [*known, *(gpu for gpu in read_gpus() if gpu.name not in names)])
 
 
 def _measured_s(launch: Launch, model: Model) -> float:

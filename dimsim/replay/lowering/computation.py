@@ -24,6 +24,8 @@ class Durations:
 
     cpu_ns: Column | None = None  # divided by the CPU ratio; None: as recorded
     unscaled_ns: Column | None = None  # added as it is, such as time on an accelerator
+    device_ns: Column | None = None  # for each row of device work; None: as recorded
+    device_delay_ns: Column | None = None  # added to the time that each takes to start
 
 
 def replayed_locations(trace: Trace) -> Column:
@@ -31,6 +33,11 @@ def replayed_locations(trace: Trace) -> Column:
     replayed = np.diff(trace.calls.offsets(len(trace.locations))) > 0
     replayed[: trace.ranks] = True
     return replayed
+
+
+def waits_for_devices(trace: Trace) -> bool:
+    """Without recorded waits, streams only follow their main thread."""
+    return bool(len(trace.device_work)) and len(unscaled_overheads(trace)) > 0
 
 
 def gap_at(trace: Trace, location: Column, time: Column) -> Column:
@@ -42,6 +49,25 @@ def gap_at(trace: Trace, location: Column, time: Column) -> Column:
 def unscaled_overheads(trace: Trace) -> Intervals:
     names = [row for row, name in enumerate(trace.overhead_names) if name in UNSCALED_OVERHEADS]
     return trace.overheads.take(np.isin(trace.overheads.name, names))
+
+
+def accrued(
+    trace: Trace, intervals: Intervals, amounts: Column, location: Column, time: Column
+) -> Column:
+    """The running total of the amounts, each spread evenly over its interval, at some moments."""
+    offsets = intervals.offsets(len(trace.locations))
+    row = first_after(offsets, intervals.end, location, time)
+    inside = np.minimum(row, len(intervals) - 1)
+    done = (time - intervals.begin[inside]) / np.maximum(intervals.duration[inside], 1)
+    partial = np.clip(done, 0, 1) * amounts[inside] * (row < offsets[location + 1])
+    return np.append(0.0, np.cumsum(amounts))[row] + partial
+
+
+def cpu_costs(builder: Builder) -> int:
+    """A cost class for each kind of node; returns the first."""
+    return builder.add_costs(
+        len(builder.kinds), lambda machine: [(0.0, 1 / kind.ratio) for kind in node_kinds(machine)]
+    )
 
 
 def add_computation(builder: Builder, durations: Durations) -> None:
@@ -65,9 +91,7 @@ def add_computation(builder: Builder, durations: Durations) -> None:
     if durations.unscaled_ns is not None:
         unscaled = per_gap(bursts, durations.unscaled_ns) + (unscaled if len(waits) else 0)
 
-    first_cost = builder.add_costs(
-        len(builder.kinds), lambda machine: [(0.0, 1 / kind.ratio) for kind in node_kinds(machine)]
-    )
+    first_cost = cpu_costs(builder)
     gaps = np.flatnonzero(scaled > 0)
     cost: Column | int = first_cost
     if len(builder.kinds) > 1:

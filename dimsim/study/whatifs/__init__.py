@@ -35,6 +35,7 @@ def workload_key(machine: Machine) -> Hashable:
     """Machines with equal keys make the same workload of any trace."""
     return (
         tuple(machine.regions.items()),
+        machine.gpu,
         machine.communication,
         machine.noise,
         machine.placement.ranks_per_node if _placed_by_graph(machine) else None,
@@ -49,7 +50,7 @@ def apply_whatifs(trace: Trace, machine: Machine) -> Workload:
 
         placement = suggest_placement(trace, machine.placement.ranks_per_node)
         warnings += placement.warnings
-    if machine.regions or not machine.noise.is_silent:
+    if machine.regions or machine.changes_gpu or not machine.noise.is_silent:
         from dimsim.study.whatifs.bursts import changed_bursts
 
         work = changed_bursts(trace, machine)

@@ -1,4 +1,4 @@
-"""New burst durations from a machine's `regions` and `noise`.
+"""New burst durations from a machine's `regions`, `gpu` and `noise`.
 
 To add a kind of change, give RegionChange a key, write a `Kind`, and list it in KINDS.
 """
@@ -10,6 +10,7 @@ from dimsim.machine import Machine
 from dimsim.machine.whatifs import Noise
 from dimsim.replay.lowering.computation import replayed_locations
 from dimsim.study.whatifs.balance import BALANCE
+from dimsim.study.whatifs.scaling import SCALING
 from dimsim.study.whatifs.scope import Reach, blaming
 from dimsim.study.whatifs.selection import Selection, select, without_outer
 from dimsim.study.whatifs.speeds import ACCELERATOR, SPEED, THREADS
@@ -17,13 +18,17 @@ from dimsim.study.whatifs.work import Work
 from dimsim.trace import Trace
 from dimsim.trace.table import Column
 
-KINDS = (SPEED, THREADS, BALANCE, ACCELERATOR)
+KINDS = (SPEED, SCALING, THREADS, BALANCE, ACCELERATOR)
 
 _LONGEST_NS = 2.0**62
 _MOST_PAUSES = 1e15
 
 
 def changed_bursts(trace: Trace, machine: Machine) -> Work:
+    if machine.changes_gpu:
+        from dimsim.study.whatifs.devices import change_devices, with_known_waits
+
+        trace = with_known_waits(trace)
     with blaming("noise"):
         noisy = None if machine.noise.is_silent else Reach.of(trace, machine.noise)
     edges = [noisy.window] if noisy and noisy.window is not None else []
@@ -34,6 +39,9 @@ def changed_bursts(trace: Trace, machine: Machine) -> Work:
         for own in without_outer(asking, len(trace.bursts)) if kind.innermost_only else asking:
             with blaming("regions", own.name), np.errstate(over="ignore"):
                 kind.apply(work, own)
+    if machine.changes_gpu:
+        offloads = without_outer([own for own in selections if own.change.offload], len(origin))
+        change_devices(work, machine.gpu, offloads)
     work.warnings += [_unreplayed(own.name) for own in selections if _only_workers(trace, own)]
     _require_finite(work)
     if noisy:
@@ -43,7 +51,8 @@ def changed_bursts(trace: Trace, machine: Machine) -> Work:
 
 
 def _require_finite(work: Work) -> None:
-    if not (work.cpu_ns + work.unscaled_ns).max(initial=0) < _LONGEST_NS:
+    times = (work.cpu_ns + work.unscaled_ns, work.device_ns, work.device_delay_ns)
+    if not all(own is None or own.max(initial=0) < _LONGEST_NS for own in times):
         raise InputError("these what-ifs make a burst last for centuries; check their units")
 
 

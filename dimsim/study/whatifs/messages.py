@@ -6,10 +6,9 @@ from dimsim.machine.whatifs import Communication
 from dimsim.replay.lowering import Durations
 from dimsim.study.whatifs.moving_calls import post_earlier, wait_later
 from dimsim.study.whatifs.scope import Reach, blaming
-from dimsim.study.whatifs.selection import shares_within
+from dimsim.study.whatifs.work import cut_at
 from dimsim.trace import NONE, MessageFlag, Trace
 from dimsim.trace.protocols import has_flag
-from dimsim.trace.splitting import split_bursts
 from dimsim.trace.table import Column
 
 _FORCED = MessageFlag.FORCED_EAGER | MessageFlag.FORCED_RENDEZVOUS
@@ -41,7 +40,7 @@ def changed_messages(
         overlap = _nanoseconds(trace, change.overlap)
         trace = wait_later(trace, chosen, overlap, past_sends=change.independent_sends)
     if len(trace.calls) > calls:
-        trace, durations = _cut_at_calls(trace, durations)
+        trace, durations = cut_at(trace, durations, trace.calls.take(trace.calls.duration == 0))
     return trace, durations, []
 
 
@@ -60,13 +59,3 @@ def _forced(trace: Trace, chosen: Column, protocol: MessageFlag) -> Trace:
     flags = trace.messages.flags
     forced = (flags & ~np.uint8(_FORCED)) | np.uint8(protocol)
     return trace.replace(messages=trace.messages.replace(flags=np.where(chosen, forced, flags)))
-
-
-def _cut_at_calls(trace: Trace, durations: Durations) -> tuple[Trace, Durations]:
-    trace, origin = split_bursts(trace, trace.calls.take(trace.calls.duration == 0))
-    part = shares_within(origin, trace.bursts.duration)
-    cpu_ns, unscaled_ns = (
-        None if whole is None else whole[origin] * part
-        for whole in (durations.cpu_ns, durations.unscaled_ns)
-    )
-    return trace, Durations(cpu_ns, unscaled_ns)

@@ -24,7 +24,7 @@ def blaming(*keys: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"{dotted(keys)}: {error.cause}") from None
+        raise InputError(f"{dotted(keys)}: {error}") from None
 
 
 def outermost(regions: Regions) -> Regions:

@@ -1,0 +1,98 @@
+"""How well a run uses its GPUs: POP's device factors, and the overlap with the host."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from dimsim.formats.gpu_calls import gpu_waits
+from dimsim.trace import DeviceWorkKind, Trace
+from dimsim.trace.table import Column
+
+
+@dataclass(frozen=True)
+class DeviceUse:
+    """parallel_efficiency = load_balance x communication_efficiency x orchestration."""
+
+    devices: int
+    parallel_efficiency: float | None  # the share of the run in which a GPU runs kernels
+    load_balance: float | None
+    communication_efficiency: float | None  # lost to copies that no kernel hides
+    orchestration: float | None  # lost to a GPU that has nothing to do
+    host_wait_share: float | None  # of the run, on the main threads
+    overlap: float | None  # the share of a rank's GPU time in which its host does not wait for it
+    kernel_s: float  # over all GPUs; work that runs at once counts once
+    copy_s: float
+    kernels: int
+    copied_bytes: int  # between host and device
+
+
+class Coverage(NamedTuple):
+    """The union of some intervals."""
+
+    begin: Column
+    end: Column
+
+    @classmethod
+    def of(cls, begin: Column, end: Column) -> "Coverage":
+        order = np.argsort(begin, kind="stable")
+        begin, reach = np.append(0, begin[order]), np.maximum.accumulate(np.append(0, end[order]))
+        starts = np.append(True, begin[1:] > reach[:-1])
+        return cls(begin[starts], reach[np.roll(starts, -1)])
+
+    @property
+    def length(self) -> int:
+        return int((self.end - self.begin).sum())
+
+    def until(self, time: Column) -> Column:
+        row = np.maximum(np.searchsorted(self.begin, time, "right") - 1, 0)
+        return np.cumsum(self.end - self.begin)[row] - np.maximum(self.end[row] - time, 0)
+
+
+def device_use(trace: Trace) -> DeviceUse | None:
+    """None for a trace without kernels or copies."""
+    work, places = trace.device_work, trace.locations
+    if not len(work):
+        return None
+    rank, is_kernel = places.rank[work.location], work.kind == DeviceWorkKind.KERNEL
+    named = places.device[work.location].astype(np.int64)
+
+    def covered(rows: Column) -> Coverage:
+        return Coverage.of(work.begin[rows], work.end[rows])
+
+    devices = _groups(np.where(named >= 0, named, -1 - rank))
+    kernels = np.array([covered(rows[is_kernel[rows]]).length for rows in devices], float)
+    copies = sum(covered(rows[~is_kernel[rows]]).length for rows in devices)
+    busiest = max(covered(rows).length for rows in devices)
+
+    waits = gpu_waits(trace)
+    waits = waits.take(waits.location < trace.ranks)
+    offsets, working, awaited = waits.offsets(trace.ranks), 0, 0
+    for rows in _groups(rank):
+        busy, own = covered(rows), waits.take(slice(*offsets[rank[rows[0]] :][:2]))
+        working += busy.length
+        awaited += int((busy.until(own.end) - busy.until(own.begin)).sum())
+
+    def share(part: float, whole: float, known: object = True) -> float | None:
+        return float(part / whole) if whole and known else None
+
+    runtime = trace.runtime_ns
+    crossing = np.isin(work.kind, (DeviceWorkKind.HOST_TO_DEVICE, DeviceWorkKind.DEVICE_TO_HOST))
+    return DeviceUse(
+        devices=len(devices),
+        parallel_efficiency=share(kernels.mean(), runtime),
+        load_balance=share(kernels.mean(), kernels.max()),
+        communication_efficiency=share(kernels.max(), busiest),
+        orchestration=share(busiest, runtime),
+        host_wait_share=share(waits.duration.sum(dtype=float), trace.ranks * runtime, len(waits)),
+        overlap=share(working - awaited, working, len(waits)),
+        kernel_s=float(kernels.sum()) / 1e9,
+        copy_s=copies / 1e9,
+        kernels=int(is_kernel.sum()),
+        copied_bytes=int(work.bytes[crossing].sum(dtype=float)),
+    )
+
+
+def _groups(key: Column) -> list[Column]:
+    order = np.argsort(key, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(key[order])) + 1)

@@ -1,0 +1,197 @@
+"""Computation in a trace with GPU streams, which are processes of their own.
+
+So a host's wait for its GPU grows when the host or the network gets faster, and shrinks when the
+kernels do. This takes the place of `add_computation`.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dimsim.replay.lowering.builder import Builder
+from dimsim.replay.lowering.computation import (
+    Durations,
+    accrued,
+    cpu_costs,
+    gap_at,
+    replayed_locations,
+    unscaled_overheads,
+)
+from dimsim.replay.lowering.device_order import DeviceOrder
+from dimsim.replay.plan import ELAPSE, NO_COST, Action, Exchanges, Plan
+from dimsim.trace import NONE, Trace
+from dimsim.trace.nesting import location_ends
+from dimsim.trace.table import Column
+from dimsim.trace.tables import Intervals
+
+# At one moment of a host: work is launched, then a wait takes its signals and ends, then the gap.
+_LAUNCH, _AWAIT, _WAIT_END, _GAP_END = range(4)
+_PER_MARK = 3  # operations: scaled time, unscaled time, the action
+_PER_WORK = 4  # wait for the launch, wait for another stream, lag, run
+
+
+class _Marks(NamedTuple):
+    """The moments at which hosts meet their streams or enter a call, in the order of the plan."""
+
+    location: Column
+    gap: Column
+    time: Column
+    kind: Column
+    row: Column  # of the work, or of the wait that ends
+
+    @classmethod
+    def of(cls, trace: Trace, order: DeviceOrder) -> "_Marks":
+        waits, calls = order.waits, trace.calls
+        rank = trace.locations.rank[trace.device_work.location]
+        awaited = np.flatnonzero(order.awaited_by >= 0)
+        hosts = np.flatnonzero(replayed_locations(trace))
+        parts = (
+            (rank, order.launch, np.arange(len(rank))),
+            (rank[awaited], waits.begin[order.awaited_by[awaited]], awaited),
+            (waits.location, waits.begin, np.arange(len(waits))),
+            (calls.location, calls.begin, np.arange(len(calls))),
+            (hosts, location_ends(trace)[hosts], hosts),
+        )
+        location, time, row = map(np.concatenate, zip(*parts, strict=True))
+        kinds = (_LAUNCH, _AWAIT, _WAIT_END, _GAP_END, _GAP_END)
+        kind = np.repeat(kinds, [len(part[0]) for part in parts])
+        location = location.astype(np.int32)
+        time = np.minimum(time, location_ends(trace)[location])
+        gap = gap_at(trace, location, time)
+        own_calls = slice(len(gap) - len(hosts) - len(calls), len(gap) - len(hosts))
+        gap[own_calls] = np.arange(len(calls)) + calls.location  # even if they take no time
+        rows = np.lexsort((kind, time, gap))
+        return cls(location[rows], gap[rows], time[rows], kind[rows], row[rows])
+
+
+def add_hosts_and_devices(builder: Builder, durations: Durations) -> None:
+    """After the messages, whose exchanges must come first."""
+    trace = builder.trace
+    order = DeviceOrder.of(trace)
+    rank = trace.locations.rank[trace.device_work.location]
+
+    def signals(wanted: Column) -> Column:
+        numbers = np.full(len(rank), NONE)
+        own = rank[wanted]
+        numbers[wanted] = builder.add_exchanges(Exchanges(source=own, destination=own))
+        return numbers
+
+    launched, finished = signals(order.launch >= 0), signals(order.awaited_by >= 0)
+    released = signals(order.after >= 0)
+    _add_hosts(builder, durations, order, launched, finished)
+    _add_streams(builder, durations, order, launched, finished, released)
+
+
+def _add_hosts(
+    builder: Builder, durations: Durations, order: DeviceOrder, launched: Column, finished: Column
+) -> None:
+    trace = builder.trace
+    marks = _Marks.of(trace, order)
+    gap_begin = np.insert(trace.calls.end, trace.calls.offsets(len(trace.locations))[:-1], 0)
+    opens_gap = np.diff(marks.gap, prepend=NONE) != 0
+    since = np.where(opens_gap, gap_begin[marks.gap], np.roll(marks.time, 1))
+
+    def gained(intervals: Intervals, amounts: Column) -> Column:
+        if not len(intervals):
+            return np.zeros(len(since))
+        before = accrued(trace, intervals, amounts, marks.location, since)
+        return accrued(trace, intervals, amounts, marks.location, marks.time) - before
+
+    waits = unscaled_overheads(trace)
+    waiting = gained(waits, waits.duration)
+    scaled = marks.time - since - waiting
+    unscaled = np.where(marks.location < trace.ranks, 0.0, waiting)  # other threads keep theirs
+    if durations.cpu_ns is not None:
+        scaled += gained(trace.bursts, durations.cpu_ns - trace.bursts.duration)
+    if durations.unscaled_ns is not None:
+        unscaled += gained(trace.bursts, durations.unscaled_ns)
+
+    is_launch, is_await, is_end = (marks.kind == kind for kind in (_LAUNCH, _AWAIT, _WAIT_END))
+    target, tail = np.full(len(since), NONE), np.zeros(len(since))
+    target[is_launch] = launched[marks.row[is_launch]]
+    target[is_await] = finished[marks.row[is_await]]
+    tail[is_end] = order.tail[marks.row[is_end]]
+    action = np.select([is_launch, is_await], [Action.POST, Action.WAIT_POSTED], Action.BUSY)
+    cpu = cpu_costs(builder) + builder.layout.group[trace.locations.rank[marks.location]]
+    builder.add_at(
+        np.repeat(2 * marks.gap, _PER_MARK),
+        action=_in_turn(Action.BUSY, Action.BUSY, action),
+        target=_in_turn(NONE, NONE, target),
+        cost=_in_turn(cpu, ELAPSE, ELAPSE),
+        amount=np.maximum(_in_turn(scaled, unscaled, tail), 0),
+    )
+
+
+def _in_turn(*columns: Column | float) -> Column:
+    """Each row's first value, its second and so on, then the next row's."""
+    return np.stack(np.broadcast_arrays(*columns), axis=1).reshape(-1)
+
+
+def _add_streams(
+    builder: Builder,
+    durations: Durations,
+    order: DeviceOrder,
+    launched: Column,
+    finished: Column,
+    released: Column,
+) -> None:
+    trace, work = builder.trace, builder.trace.device_work
+    lag, running = order.lag.astype(float), order.own_ns.astype(float)
+    if durations.device_ns is not None:
+        running = durations.device_ns * np.where(work.duration, running, 1) / work.duration.clip(1)
+    if durations.device_delay_ns is not None:
+        lag = np.maximum(lag + durations.device_delay_ns, 0)
+
+    def where_wanted(action: Action, signal: Column) -> Column:
+        return np.where(signal >= 0, action, Action.BUSY)
+
+    columns = {
+        "action": _in_turn(
+            Action.WAIT_POSTED,
+            where_wanted(Action.WAIT_POSTED, released),
+            Action.BUSY,
+            where_wanted(Action.POST, finished),
+        ),
+        "target": _in_turn(launched, released, NONE, finished),
+        "cost": np.tile([NO_COST, NO_COST, ELAPSE, ELAPSE], len(work)),
+        "amount": _in_turn(0.0, 0.0, lag, running),
+    }
+    # After each piece of work come its signals to other streams.
+    followers = np.flatnonzero(order.after >= 0)
+    places = _PER_WORK * (order.after[followers] + 1)
+    signal = {"action": Action.POST, "target": released[followers], "cost": NO_COST, "amount": 0}
+    position = np.repeat(2 * gap_at(trace, work.location, work.begin), _PER_WORK)
+    builder.add_at(
+        np.insert(position, places, position[places - 1]),
+        **{name: np.insert(values, places, signal[name]) for name, values in columns.items()},
+    )
+
+
+class DeviceTimes(NamedTuple):
+    """As replayed, in nanoseconds."""
+
+    work_begin: Column
+    work_end: Column
+    launched: Column
+    wait_ns: Column  # of each wait of a main thread
+
+
+def device_times(trace: Trace, plan: Plan, operation_end_ns: Column) -> DeviceTimes:
+    order, work = DeviceOrder.of(trace), trace.device_work
+    marks = _Marks.of(trace, order)
+    in_gap = np.arange(len(marks.gap)) - np.searchsorted(marks.gap, marks.gap)
+    first = np.searchsorted(plan.operations.position, 2 * marks.gap) + _PER_MARK * in_gap
+    reached, left = operation_end_ns[first + 1], operation_end_ns[first + 2]
+
+    launched = np.zeros(len(work))
+    launched[marks.row[marks.kind == _LAUNCH]] = left[marks.kind == _LAUNCH]
+    waiting = (marks.kind == _AWAIT) | (marks.kind == _WAIT_END)
+    wait = marks.row.copy()
+    wait[marks.kind == _AWAIT] = order.awaited_by[wait[marks.kind == _AWAIT]]
+    wait_ns = np.bincount(wait[waiting], (left - reached)[waiting], len(order.waits))
+
+    count = _PER_WORK + np.bincount(order.after[order.after >= 0], minlength=len(work))
+    before = np.cumsum(count) - count
+    before -= before[work.offsets(len(trace.locations))[work.location]]
+    lag = plan.first_operation[work.location] + before + 2
+    return DeviceTimes(operation_end_ns[lag], operation_end_ns[lag + 1], launched, wait_ns)
