@@ -2,13 +2,17 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
+from operator import attrgetter
 
 import numpy as np
 
+from dimsim.analysis.groups import rows_by_group
 from dimsim.errors import InputError, suggestion
 from dimsim.files.reading import StrPath
 from dimsim.formats import load
 from dimsim.trace import NONE, DeviceWorkKind, Regions, Trace
+from dimsim.trace._search import first_after
 from dimsim.trace.mpi import CallKind, kind_of
 from dimsim.trace.table import Column, column
 from dimsim.trace.tables import Intervals
@@ -61,10 +65,10 @@ class Activities:
             )
         return cls(tuple(index), tuple(labelled))
 
-    def total_ns(self) -> Column:
+    def total_ns(self, time_of: Callable[[Intervals], Column] = attrgetter("duration")) -> Column:
         total = np.zeros(len(self.names))
         for part in self.parts:
-            total += np.bincount(part.label, part.duration, len(self.names))
+            total += np.bincount(part.label, time_of(part), len(self.names))
         return total
 
 
@@ -129,18 +133,35 @@ def _by_call(trace: Trace) -> Activities:
 
 def _by_site(trace: Trace) -> Activities:
     sites = [trace.site_label(site) for site in range(len(trace.sites))]
-    unplaced = f"{COMPUTATION}, site unknown" if sites else COMPUTATION
-    computations = [unplaced, *(f"{COMPUTATION} up to {site}" for site in sites)]
     places = ["", *(f" at {site}" for site in sites)]
     key = trace.calls.function.astype(np.int64) * len(places) + trace.calls.site + 1
     used, call = np.unique(key, return_inverse=True)
     calls = [trace.function_names[k // len(places)] + places[k % len(places)] for k in used]
     return Activities.of(
-        (trace.bursts, trace.bursts.site + 1, computations),
+        _bursts_by_site(trace, sites),
         (trace.calls, call, calls),
         (trace.overheads, trace.overheads.name, trace.overhead_names),
         _gpu_states(trace),
     )
+
+
+def _bursts_by_site(trace: Trace, sites: list[str]) -> tuple[Intervals, Column, Sequence[str]]:
+    """A burst without a site is named after the call that follows it."""
+    bursts, calls = trace.bursts, trace.calls
+    # A worker thread's site is the OpenMP function that it runs, not a call that it comes to.
+    outlined = set(np.setdiff1d(bursts.site[bursts.location >= trace.ranks], calls.site).tolist())
+    names = [
+        f"{COMPUTATION}, site unknown" if sites or len(calls) else COMPUTATION,
+        *(f"{COMPUTATION} up to {function}" for function in trace.function_names),
+        *(f"{COMPUTATION} {'in' if at in outlined else 'up to'} {s}" for at, s in enumerate(sites)),
+    ]
+    name = bursts.site + 1 + len(trace.function_names)
+    unplaced, offsets = np.flatnonzero(bursts.site == NONE), calls.offsets(len(trace.locations))
+    location = bursts.location[unplaced]
+    following = first_after(offsets, calls.begin, location, bursts.end[unplaced] - 1)
+    function = np.append(calls.function, NONE)[following]
+    name[unplaced] = np.where(following < offsets[location + 1], function + 1, 0)
+    return bursts, name, names
 
 
 def _by_region(trace: Trace) -> Activities:
@@ -165,19 +186,7 @@ GROUPINGS: dict[str, Callable[[Trace], Activities]] = {
 
 def innermost(regions: Regions) -> Labelled:
     """Regions cut into pieces, each named after the innermost region that is open."""
-    count = len(regions)
-    row = np.arange(count)
-    by_depth = np.argsort(regions.depth, kind="stable")
-    depth = regions.depth.astype(np.int64)
-    place = np.searchsorted((depth * count + row)[by_depth], (depth - 1) * count + row) - 1
-    parent = by_depth[place]
-    contained = (regions.location[parent] == regions.location) & (
-        regions.end[parent] > regions.begin
-    )
-    parent = np.where((place >= 0) & (parent < row) & contained, parent, NONE)
-
-    children = by_depth[parent[by_depth] >= 0]
-    owner = parent[children]
+    children, owner = _children(regions)
     is_first = np.diff(owner, prepend=NONE) != 0
     is_last = np.diff(owner, append=NONE) != 0
     own_end = regions.end.copy()
@@ -189,3 +198,17 @@ def innermost(regions: Regions) -> Labelled:
         end=np.append(own_end, np.maximum(resumed_end, regions.end[children])),
         label=np.append(regions.name, regions.name[owner]),
     )
+
+
+def _children(regions: Regions) -> tuple[Column, Column]:
+    """The rows that lie in another, with siblings together, and the parent of each."""
+    children, parents = [np.zeros(0, np.int64)], [np.zeros(0, np.int64)]
+    for above, rows in pairwise(rows_by_group(regions.depth)):
+        if not len(above):
+            continue
+        parent = above[np.searchsorted(above, rows) - 1]
+        inside = (parent < rows) & (regions.location[parent] == regions.location[rows])
+        inside &= regions.end[parent] > regions.begin[rows]
+        children.append(rows[inside])
+        parents.append(parent[inside])
+    return np.concatenate(children), np.concatenate(parents)

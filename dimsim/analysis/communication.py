@@ -66,7 +66,16 @@ class MessageSizes(Tabular):
         return {"sizes": records(self.columns()), "warnings": list(self.warnings)}
 
 
+def message_warnings(trace: Trace) -> tuple[str, ...]:
+    """What stops a replay also leaves gaps in any account of the calls and messages."""
+    reason = trace.not_replayable
+    if not reason or any(reason in warning for warning in trace.warnings):
+        return trace.warnings
+    return (*trace.warnings, f"not all of the run's communication is in this trace: {reason}")
+
+
 def communication_matrix(trace: Trace | StrPath) -> CommunicationMatrix:
+    """The point-to-point messages and bytes between each pair of ranks."""
     trace = load(trace)
     rows, wanted = trace.messages, is_point_to_point(trace.messages)
     wanted &= (rows.sender >= 0) & (rows.receiver >= 0)
@@ -74,10 +83,11 @@ def communication_matrix(trace: Trace | StrPath) -> CommunicationMatrix:
     pairs, pair, count = np.unique(key, return_inverse=True, return_counts=True)
     size = _sums(pair, rows.bytes[wanted], len(pairs))
     sender, receiver = np.divmod(pairs, trace.ranks)
-    return CommunicationMatrix(trace.ranks, sender, receiver, count, size, trace.warnings)
+    return CommunicationMatrix(trace.ranks, sender, receiver, count, size, message_warnings(trace))
 
 
 def message_sizes(trace: Trace | StrPath) -> MessageSizes:
+    """How many messages and collective calls there are of each size, by powers of two."""
     trace = load(trace)
     collectives = trace.collectives
     sizes = (
@@ -95,7 +105,7 @@ def message_sizes(trace: Trace | StrPath) -> MessageSizes:
     used = (columns[0] + columns[2]) > 0
     messages, message_bytes, calls, call_bytes = (values[used] for values in columns)
     return MessageSizes(
-        low[used], high[used], messages, message_bytes, calls, call_bytes, trace.warnings
+        low[used], high[used], messages, message_bytes, calls, call_bytes, message_warnings(trace)
     )
 
 

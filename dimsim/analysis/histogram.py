@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from dimsim.analysis.metrics import Metric, bulk_range, burst_metric, spans_decades
-from dimsim.analysis.rows import Ranks, Rows, locations_of, on_ranks
+from dimsim.analysis.rows import Ranks, Rows
 from dimsim.analysis.selection import Selection
 from dimsim.analysis.tabular import Tabular
 from dimsim.errors import InputError
@@ -76,14 +76,19 @@ class Histogram(Tabular):
 
     def _selection(self, chosen: Column, low: float, high: float, ranks: Ranks) -> Selection:
         trace, unit = self.trace, " s" * self.metric.is_time
-        rows = np.flatnonzero(chosen & locations_of(trace, ranks)[trace.bursts.location])
+        wanted, where = self.rows.narrowed(trace, ranks)
+        rows = np.flatnonzero(chosen & wanted[trace.bursts.location])
         labels = [trace.site_label(site) for site in (*range(len(trace.sites)), NONE)]
         values = {"burst": rows, "site": np.array(labels, object)[trace.bursts.site[rows]]}
         for metric in (self.metric, self.colour_by):
             if metric is not None and not metric.is_time:
                 values[metric.name] = metric.values[rows]
-        description = f"bursts with {self.metric.name} from {low:.4g} to {high:.4g}{unit}"
-        return Selection(trace, description + on_ranks(ranks), trace.bursts.take(rows), values)
+        ends = {"from": low, "up to" if np.isinf(low) else "to": high}
+        limits = "".join(
+            f" {word} {end:.4g}{unit}" for word, end in ends.items() if np.isfinite(end)
+        )
+        description = f"bursts with {self.metric.name}{limits}{where}"
+        return Selection(trace, description, trace.bursts.take(rows), values)
 
 
 def histogram(
@@ -95,10 +100,14 @@ def histogram(
     value_range: tuple[float, float] | None = None,
     logarithmic: bool | None = None,
     threads: bool = False,
+    ranks: Ranks = None,
 ) -> Histogram:
-    """Without `value_range`, the first and last bin reach out to take in rare extreme values."""
+    """Without `value_range`, the first and last bin reach out to take in rare extreme values.
+
+    The bins are those of the whole run, so that their numbers do not change with `ranks`.
+    """
     trace = load(trace)
-    rows, measured = Rows.of(trace, threads), burst_metric(trace, metric)
+    rows, measured = Rows.of(trace, threads, ranks), burst_metric(trace, metric)
     most_bins = min(MAX_BINS, MAX_CELLS // len(rows))
     if not 1 <= bins <= most_bins:
         raise InputError(f"the number of bins must be from 1 to {most_bins:,}")

@@ -22,6 +22,9 @@ _ALIKE_WITHIN = 1.5  # the ratio of two durations
 _LEAST_SCORE = 0.2
 _NEARLY_BEST = 0.5
 _NEARLY_MOST = 0.7
+_PAIRS_COMPARED = 5
+_WORTH_EXCUSING = 0.05  # of the loop's time
+_EXTRAS_ADD = 0.2  # to the time; if more, the two stretches are unlike parts of one iteration
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -35,6 +38,7 @@ class _Candidate(NamedTuple):
     marks: Column
     untimed: bool  # found by the order of steps alone, so noise cannot have dropped a mark
     score: float
+    lenient_score: float  # lets neighbours differ by extra steps
 
 
 def find_iterations(trace: Trace | StrPath, region: str | None = None) -> Column:
@@ -122,36 +126,64 @@ def _candidate_marks(steps: _Steps) -> Iterator[tuple[Column, bool]]:
 
 def _best_marks(steps: _Steps) -> Column:
     content = np.append(np.uint64(0), np.cumsum(steps.kind))
-    scored = [
-        _Candidate(marks, untimed, _score(steps, content, marks))
-        for marks, untimed in _candidate_marks(steps)
-    ]
-    best = max((candidate.score for candidate in scored), default=0.0)
-    if best < _LEAST_SCORE:
+    scored = [_scored(steps, content, marks, untimed) for marks, untimed in _candidate_marks(steps)]
+    if all(candidate.lenient_score < _LEAST_SCORE for candidate in scored):
         return np.zeros(0, np.int64)
-    good = [candidate for candidate in scored if candidate.score >= _NEARLY_BEST * best]
+    least = _NEARLY_BEST * max(_LEAST_SCORE, *(candidate.score for candidate in scored))
+    good = [candidate for candidate in scored if candidate.lenient_score >= least]
     most = max(len(candidate.marks) for candidate in good)
     finest = [candidate for candidate in good if len(candidate.marks) > _NEARLY_MOST * most]
-    return max(finest, key=lambda candidate: (candidate.untimed, candidate.score)).marks
+    return max(finest, key=lambda own: (own.untimed, _evenness(steps, own.marks), own.score)).marks
 
 
-def _score(steps: _Steps, content: Column, marks: Column) -> float:
-    """The share of the run in stretches that repeat the one before, start-up counting little."""
+def _evenness(steps: _Steps, marks: Column) -> int:
+    """Stretches usual in steps or in time, less the others, which a lost or stray mark makes."""
+    count, time = (_alike(own, np.median(own)) for own in np.diff([marks, steps.start[marks]]))
+    return int(np.where(count | time, 1, -1).sum())
+
+
+def _alike(one: Column, other: Column) -> Column:
+    return np.maximum(one, other) <= _ALIKE_WITHIN * np.minimum(one, other)
+
+
+def _scored(steps: _Steps, content: Column, marks: Column, untimed: bool) -> _Candidate:
+    """By the share of the run in stretches that repeat the one before; start-up counts little."""
     inside, duration = np.diff(content[marks]), np.diff(steps.start[marks]).astype(float)
     shorter = np.minimum(duration[1:], duration[:-1])
-    alike = np.maximum(duration[1:], duration[:-1]) <= _ALIKE_WITHIN * shorter
-    repeated = shorter[alike & (inside[1:] == inside[:-1])].sum()
+    alike, same = _alike(duration[1:], duration[:-1]), inside[1:] == inside[:-1]
+    repeated, varied = shorter[alike & same].sum(), shorter[alike & ~same].sum()
     loop, whole = duration.sum(), float(steps.start[-1] - steps.start[0])
-    if not repeated:
-        return 0.0
+    if not repeated + varied:
+        return _Candidate(marks, untimed, 0, 0)
+    pairs = np.flatnonzero(alike & ~same)
+    excused = untimed and varied > _WORTH_EXCUSING * loop and _differ_by_extras(steps, marks, pairs)
     compared = (len(marks) - 2) / (len(marks) - 1)
-    return float(repeated / (loop * compared) * np.sqrt(loop / whole))
+    scale = float(np.sqrt(loop / whole) / (loop * compared))
+    return _Candidate(marks, untimed, scale * repeated, scale * (repeated + varied * excused))
+
+
+def _differ_by_extras(steps: _Steps, marks: Column, pairs: Column) -> bool:
+    """Whether, of most such neighbours, one does all that the other does, and a little more."""
+    count, duration = np.diff([marks, steps.start[marks]])
+    second_is_fuller = count[pairs + 1] > count[pairs]
+    fuller, plainer = (duration[pairs + own].sum() for own in (second_is_fuller, ~second_is_fuller))
+    if abs(fuller - plainer) > _EXTRAS_ADD * plainer:
+        return False
+
+    def nested(pair: int) -> bool:
+        stretches = (steps.kind[marks[at] : marks[at + 1]] for at in (pair, pair + 1))
+        fewer, more = map(np.sort, sorted(stretches, key=len))
+        place = np.searchsorted(more, fewer) + np.arange(len(fewer)) - np.searchsorted(fewer, fewer)
+        return bool(place.max() < len(more) and (more[place] == fewer).all())
+
+    compared = pairs[:: max(1, len(pairs) // _PAIRS_COMPARED)]
+    return len(compared) >= _FEWEST_MARKS and 2 * sum(map(nested, compared)) > len(compared)
 
 
 def _aligned(kind: Column, marks: Column) -> Column:
     """Shifts the marks to where the loop's body starts, which finds its last iteration too."""
     lengths = np.diff(marks)
-    typical = np.argsort(lengths, kind="stable")[len(lengths) // 2]
+    typical = np.argsort(lengths, kind="stable")[(len(lengths) - 1) // 2]
     body = kind[marks[typical] : marks[typical + 1]]
     after = _common_start(kind[marks[-1] :], body)
     before = _common_start(kind[: marks[0]][::-1], body[::-1])

@@ -4,6 +4,7 @@ An expression is parsed into a tree, and only the nodes listed here are computed
 """
 
 import ast
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
@@ -16,6 +17,10 @@ from dimsim.trace.table import Column
 MAX_EXPRESSION_LENGTH = 400
 _ENOUGH_FOR_QUANTILES = 200_000
 
+_MISSES = (  # from the outermost cache inwards
+    *("PAPI_L3_TCM", "PAPI_L3_DCM", "PAPI_L3_LDM", "'LONGEST_LAT_CACHE:MISS'", "LLC_MISSES"),
+    *("PAPI_L2_TCM", "PAPI_L2_DCM", "PAPI_L1_TCM", "PAPI_L1_DCM"),
+)
 # A name stands for the first of its formulas whose counters the trace has.
 _FORMULAS: Mapping[str, tuple[str, ...]] = {
     "instructions": (INSTRUCTIONS,),
@@ -27,15 +32,15 @@ _FORMULAS: Mapping[str, tuple[str, ...]] = {
         "PAPI_L3_TCM / PAPI_L3_TCA",
         "PAPI_L3_TCM / PAPI_L2_TCM",
         "PAPI_L3_TCM / PAPI_L2_DCM",
+        "'LONGEST_LAT_CACHE:MISS' / 'LONGEST_LAT_CACHE:REFERENCE'",
+        "LLC_MISSES / LLC_REFERENCES",
         "PAPI_L2_TCM / PAPI_L2_TCA",
         "PAPI_L2_DCM / PAPI_L2_DCA",
         "PAPI_L2_DCM / PAPI_L1_DCM",
         "PAPI_L1_DCM / PAPI_L1_DCA",
         "PAPI_L1_DCM / PAPI_LST_INS",
         "PAPI_L1_DCM / (PAPI_LD_INS + PAPI_SR_INS)",
-        f"PAPI_L3_TCM / {INSTRUCTIONS}",
-        f"PAPI_L2_DCM / {INSTRUCTIONS}",
-        f"PAPI_L1_DCM / {INSTRUCTIONS}",
+        *(f"{misses} / {INSTRUCTIONS}" for misses in _MISSES),
     ),
 }
 _TITLES = {"ipc": "IPC", "mips": "MIPS", "frequency": "frequency (Hz)"}
@@ -108,12 +113,25 @@ def _parsed(text: str) -> ast.expr:
 
 def _formula(trace: Trace, name: str) -> str | None:
     for formula in _FORMULAS[name]:
-        needed = {node.id for node in ast.walk(_parsed(formula)) if isinstance(node, ast.Name)}
-        counters = [trace.counters.get(counter) for counter in needed - {"duration"}]
+        counters = [trace.counters.get(counter) for counter in _counters_in(formula)]
         running = [values != UNKNOWN_COUNT for values in counters if values is not None]
         if len(running) == len(counters) and np.logical_and.reduce(running).any():
             return formula
     return None
+
+
+def _counters_in(formula: str) -> set[str]:
+    return set(re.findall(r"[A-Z][\w:]+", formula))
+
+
+def _lack(trace: Trace, name: str) -> str:
+    if any(_counters_in(formula) <= trace.counters.keys() for formula in _FORMULAS[name]):
+        return (
+            "counters that ran together through a whole burst, and there is no such burst; "
+            "where counter sets rotate, `dimsim fold` gives rates from the samples"
+        )
+    present = ", ".join(trace.counters) or "no counters"
+    return f"counters such as {_FORMULAS[name][0]}, but the trace has {present}"
 
 
 def _variable(trace: Trace, name: str) -> Column:
@@ -130,11 +148,7 @@ def _variable(trace: Trace, name: str) -> Column:
         raise InputError(f"there is no counter or metric {name!r}; {hint}", trace.source or None)
     formula = _formula(trace, known)
     if formula is None:
-        present = ", ".join(trace.counters) or "no counters"
-        raise InputError(
-            f"{name} needs counters such as {_FORMULAS[known][0]}, but the trace has {present}",
-            trace.source or None,
-        )
+        raise InputError(f"{name} needs {_lack(trace, known)}", trace.source or None)
     return _computed(trace, _parsed(formula))
 
 

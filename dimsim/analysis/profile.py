@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from dimsim.analysis.activities import Labelled, activities, named, regions_of
+from dimsim.analysis.communication import message_warnings
 from dimsim.analysis.raster import time_until
-from dimsim.analysis.rows import Ranks, Rows, locations_of, on_ranks, thread_locations
+from dimsim.analysis.rows import Ranks, Rows, thread_locations
 from dimsim.analysis.selection import Selection
 from dimsim.analysis.tabular import Tabular, records
 from dimsim.files.reading import StrPath
@@ -43,9 +44,10 @@ class Profile(Tabular):
         }
 
     def totals(self) -> dict[str, Column]:
-        """A row per name. `share` is of all threads' time; `balance` is mean over maximum."""
+        """A row per name. `share` is of the rows' threads' time; `balance` is mean over maximum."""
         longest = self.time_s.max(axis=0)
-        available = (self.trace.runtime_s or np.nan) * len(thread_locations(self.trace))
+        threads = np.count_nonzero(self.rows.row_of[thread_locations(self.trace)] >= 0)
+        available = (self.trace.runtime_s or np.nan) * threads
         with np.errstate(invalid="ignore"):
             return {
                 "name": np.array(self.names, object),
@@ -61,9 +63,9 @@ class Profile(Tabular):
         """The bursts, calls or region instances that make up a cell, or a column."""
         name = self.names[named(name, self.names, self.by)]
         names, parts = _parts(self.trace, self.by)
-        label, wanted = names.index(name), locations_of(self.trace, ranks)
+        label, (wanted, where) = names.index(name), self.rows.narrowed(self.trace, ranks)
         found = [rows.take((rows.label == label) & wanted[rows.location]) for rows, _ in parts]
-        return Selection(self.trace, name + on_ranks(ranks), Labelled.concatenate(found))
+        return Selection(self.trace, name + where, Labelled.concatenate(found))
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -80,10 +82,12 @@ class Profile(Tabular):
         return {key: getattr(self, key) for key in keys}
 
 
-def profile(trace: Trace | StrPath, by: str = "call", *, threads: bool = False) -> Profile:
+def profile(
+    trace: Trace | StrPath, by: str = "call", *, threads: bool = False, ranks: Ranks = None
+) -> Profile:
     """`by` is call, state, site, region or kernel. `threads` gives each thread a row of its own."""
     trace, by = load(trace), by.casefold()
-    rows = Rows.of(trace, threads)
+    rows = Rows.of(trace, threads, ranks)
     names, parts = _parts(trace, by)
     keys = ("count", "time", "useful", "sent", "received")
     sums = {key: np.zeros((len(rows), len(names)), np.int64) for key in keys}
@@ -93,7 +97,7 @@ def profile(trace: Trace | StrPath, by: str = "call", *, threads: bool = False) 
     order = np.argsort(-sums["time"].sum(axis=0), kind="stable")
     order = order[sums["count"].sum(axis=0)[order] > 0]
     count, time, useful, sent, received = (sums[key][:, order] for key in keys)
-    time_s, warnings = time / 1e9, trace.warnings
+    time_s, warnings = time / 1e9, message_warnings(trace)
     if trace.timing == "bursts_only":
         time_s[:, (useful != time).any(axis=0) | ~useful.any(axis=0) | (by == "region")] = np.nan
         warnings += ("this trace times only computation; -m MACHINE predicts the other times",)

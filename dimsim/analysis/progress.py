@@ -36,7 +36,7 @@ class Progress(Tabular):
     def columns(self) -> dict[str, Column]:
         factors = ("parallel_efficiency", "load_balance", "communication_efficiency", "ipc")
         return {
-            self.step: np.arange(len(self)),
+            self.step: np.arange(1, len(self) + 1),  # as `cut` counts iterations
             "begin_s": self.boundaries_ns[:-1] / 1e9,
             "duration_s": np.diff(self.boundaries_ns) / 1e9,
             **{factor: getattr(self, factor) for factor in factors},
@@ -47,6 +47,7 @@ class Progress(Tabular):
 
 
 def efficiency_over_time(trace: Trace | StrPath, intervals: int = 20) -> Progress:
+    """Parallel efficiency, its two factors and IPC in each of so many equal stretches."""
     trace = timed(trace, "efficiency over time")
     if not 1 <= intervals <= MAX_INTERVALS:
         raise InputError(f"the number of intervals must be from 1 to {MAX_INTERVALS:,}")

@@ -18,6 +18,12 @@ class Grid:
     end_ns: float
     slots: int
 
+    def time_inside(self, intervals: Intervals) -> Column:
+        """The ns of each interval that lie on the grid."""
+        begin, end = round(self.begin_ns), round(self.end_ns)
+        time = intervals.end.clip(begin, end) - intervals.begin.clip(begin, end)
+        return time if self.row_of.min() >= 0 else time * (self.row_of >= 0)[intervals.location]
+
     def coverage(
         self,
         intervals: Intervals,

@@ -1,6 +1,5 @@
 """Makes a smaller trace of a large one: a part of the run, some of its records, or totals."""
 
-import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
@@ -13,6 +12,7 @@ from dimsim.analysis.iterations import find_iterations
 from dimsim.errors import InputError
 from dimsim.files.ranges import parse_times
 from dimsim.files.reading import StrPath, read_head
+from dimsim.files.writing import scratch_folder
 from dimsim.formats import load, paraver
 from dimsim.formats.paraver import codes
 from dimsim.formats.paraver.reader import read_trace
@@ -22,7 +22,7 @@ from dimsim.trace import Trace, software_counters
 from dimsim.trace.filtering import apply_selection
 from dimsim.trace.ranks import keep_ranks
 from dimsim.trace.selection import Selection
-from dimsim.trace.window import cut_time, mpi_span, select_window
+from dimsim.trace.window import NO_MPI_WINDOW, cut_time, mpi_span, select_window
 
 Interval = float | Literal["auto"] | None
 Iterations = tuple[int, int | None] | None
@@ -51,13 +51,17 @@ def cut(
     *,
     window: str = "whole",
     iterations: Iterations = None,
+    loop: str | None = None,
     ranks: Iterable[int] | None = None,
 ) -> Trace:
-    """A window, or the iterations from a first to a last (from 1; None is open), of some ranks."""
-    _require_one_range(window, iterations)
+    """A window, or the iterations from a first to a last (from 1; None is open), of some ranks.
+
+    With `loop`, each instance of that region starts an iteration.
+    """
+    _require_one_range(window, iterations, loop)
     trace = select_window(load(trace), window)
     if iterations is not None:
-        trace = cut_time(trace, *_iteration_span(trace, iterations))
+        trace = cut_time(trace, *_iteration_span(trace, iterations, loop))
     return trace if ranks is None else keep_ranks(trace, ranks)
 
 
@@ -80,21 +84,27 @@ def cut_file(
     *,
     window: str = "whole",
     iterations: Iterations = None,
+    loop: str | None = None,
     ranks: Iterable[int] | None = None,
 ) -> Reduction:
     """As `cut`, into a file. A .prv is streamed, so its size does not matter."""
-    _require_one_range(window, iterations)
+    _require_one_range(window, iterations, loop)
     ranks = None if ranks is None else list(ranks)
     source = _streamable(trace, output)
     with suppress(NotStreamableError):
         if source is not None and not _is_region(window):
-            span = _span_in(source, window, iterations)
+            if iterations is None:
+                span = _span_in(source, window)
+            else:
+                steps = _one_rank(source) if loop is None else _only_region(source, loop)
+                span = _iteration_span(steps, iterations, loop)
             return _streamed(output, lambda path: source.cut(path, *span, ranks))
         if source is not None and _is_large(source):
             with _scratch(output) as path:
-                source.cut(path, *_span_in(source, window, None), None)
+                source.cut(path, *_span_in(source, window), None)
                 return _saved(cut(path, window=window, ranks=ranks), output, streamed=True)
-    return _saved(cut(trace, window=window, iterations=iterations, ranks=ranks), output)
+    part = cut(trace, window=window, iterations=iterations, loop=loop, ranks=ranks)
+    return _saved(part, output)
 
 
 def filter_file(
@@ -121,7 +131,9 @@ def filter_file(
     return _saved(_filtered(load(trace), selection, software_counters_s), output)
 
 
-def _require_one_range(window: str, iterations: Iterations) -> None:
+def _require_one_range(window: str, iterations: Iterations, loop: str | None) -> None:
+    if loop is not None and iterations is None:
+        raise InputError("a loop's region goes with the iterations to keep")
     if iterations is not None and window.strip().lower() != "whole":
         raise InputError("give either a window or iterations, not both")
 
@@ -130,13 +142,14 @@ def _is_region(window: str) -> bool:
     return window.strip().lower().startswith("region:")
 
 
-def _iteration_span(trace: Trace, iterations: tuple[int, int | None]) -> tuple[int, int]:
-    boundaries = find_iterations(trace)
+def _iteration_span(
+    trace: Trace, iterations: tuple[int, int | None], loop: str | None
+) -> tuple[int, int]:
+    boundaries = find_iterations(trace, loop)
     count = len(boundaries) - 1
     if count < 1:
-        raise InputError(
-            "no loop was found in this run; cut a window instead", trace.source or None
-        )
+        cause = "no loop was found in this run; name its region with --loop, or cut a window"
+        raise InputError(cause, trace.source or None)
     first, last = iterations[0], count if iterations[1] is None else iterations[1]
     if not 1 <= first <= last <= count:
         cause = f"there are no iterations {first}..{last}: the run has 1..{count}"
@@ -179,26 +192,22 @@ def _is_large(source: Source) -> bool:
 
 @contextmanager
 def _scratch(output: StrPath | None = None) -> Iterator[Path]:
-    """Beside the output if that can be: the usual temporary folder is often small, or in memory."""
-    folder = Path(output).resolve().parent if output is not None else None
-    try:
-        scratch = tempfile.TemporaryDirectory(prefix=".partial-", dir=folder)
-    except OSError:
-        scratch = tempfile.TemporaryDirectory()
-    with scratch as name:
-        yield Path(name) / "part.prv"
+    with scratch_folder(output) as folder:
+        yield folder / "part.prv"
 
 
-def _span_in(source: Source, window: str, iterations: Iterations) -> tuple[int, int]:
+def _span_in(source: Source, window: str) -> tuple[int, int]:
     """The stretch of time to cut, found from only those records that decide it."""
-    if iterations is not None:
-        return _iteration_span(_one_rank(source), iterations)
     if window.strip().lower() == "whole":
         return 0, FOREVER
     if window.strip().lower() == "mpi":
-        return mpi_span(_only(source, "calls=MPI_Init,MPI_Finalize", check_names=False))
+        landmarks = _only(source, "calls=MPI_Init,MPI_Finalize", check_names=False)
+        if len(landmarks.calls):
+            return mpi_span(landmarks)
+        source.warnings = (NO_MPI_WINDOW,)
+        return 0, FOREVER
     if _is_region(window):
-        regions = _only(source, "regions=" + window.partition(":")[2], check_names=True).regions
+        regions = _only_region(source, window.partition(":")[2]).regions
         return int(regions.begin.min()), int(regions.end.max())
     if ".." not in window:
         raise InputError(f"window {window!r}: expected whole, mpi, A..B (1s..2.5s) or region:NAME")
@@ -213,7 +222,11 @@ def _only(source: Source, choice: str, *, check_names: bool) -> Trace:
             Selection(Selection.parse([choice], [], 0).keep, {}, FOREVER),
             check_names=check_names,
         )
-        return load(path)
+        return load(path).replace(source=str(source.path))
+
+
+def _only_region(source: Source, name: str) -> Trace:
+    return _only(source, f"regions={name}", check_names=True)
 
 
 def _one_rank(source: Source) -> Trace:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dimsim.errors import InputError
-from dimsim.trace import LocationKind, Trace
+from dimsim.trace import NONE, LocationKind, Trace
 from dimsim.trace.table import Column
 
 Ranks = int | Sequence[int] | None  # None stands for all
@@ -17,30 +17,39 @@ class Rows:
     """A row per rank, with its threads added up, or a row per location."""
 
     names: list[str]
-    row_of: Column  # per location
+    row_of: Column  # per location; NONE for those of other ranks
     keys: dict[str, Column]  # the columns that say whose a row is
 
     @classmethod
-    def of(cls, trace: Trace, threads: bool) -> "Rows":
-        rows = trace.locations
+    def of(cls, trace: Trace, threads: bool, ranks: Ranks = None) -> "Rows":
+        rows, order = trace.locations, locations_in_order(trace, ranks)
+        row_of = np.full(len(rows), NONE)
         if not threads:
-            ranks = np.arange(trace.ranks)
-            return cls([str(rank) for rank in ranks], rows.rank, {"rank": ranks})
-        order = locations_in_order(trace)
+            chosen, row_of[order] = np.unique(rows.rank[order], return_inverse=True)
+            return cls([str(rank) for rank in chosen], row_of, {"rank": chosen})
+        row_of[order] = np.arange(len(order))
         keys = {"rank": rows.rank[order], "thread": rows.thread[order]}
-        return cls(location_names(trace, order), np.argsort(order), keys)
+        return cls(location_names(trace, order), row_of, keys)
 
     def __len__(self) -> int:
         return len(self.names)
+
+    def narrowed(self, trace: Trace, ranks: Ranks) -> tuple[Column, str]:
+        """A mask of its locations on these ranks, and the end of a description that says which."""
+        wanted = locations_of(trace, ranks) & (self.row_of != NONE)
+        chosen = np.unique(trace.locations.rank[wanted])
+        if len(chosen) == trace.ranks:
+            return wanted, ""
+        return wanted, f" on rank {chosen[0]}" if len(chosen) == 1 else f" on {len(chosen)} ranks"
 
     def totals(
         self, location: Column, column: Column, columns: int, amount: Column | None
     ) -> Column:
         """[row, column]: the sum of `amount`, exact for integers, or else a count."""
-        cell = self.row_of[location].astype(np.int64) * columns + column
-        total = np.zeros(len(self) * columns, np.int64 if amount is None else amount.dtype)
+        cell = ((self.row_of + 1) * columns)[location] + column  # a spare first row takes NONE
+        total = np.zeros((len(self) + 1) * columns, np.int64 if amount is None else amount.dtype)
         np.add.at(total, cell, 1 if amount is None else amount)
-        return total.reshape(len(self), columns)
+        return total.reshape(len(self) + 1, columns)[1:]
 
 
 def location_names(trace: Trace, locations: Column) -> list[str]:
@@ -79,11 +88,3 @@ def locations_in_order(trace: Trace, ranks: Ranks = None) -> Column:
 
 def thread_locations(trace: Trace) -> Column:
     return np.flatnonzero(trace.locations.kind == LocationKind.THREAD)
-
-
-def on_ranks(ranks: Ranks) -> str:
-    """The end of a description."""
-    if ranks is None:
-        return ""
-    chosen = np.unique(ranks)
-    return f" on rank {chosen[0]}" if len(chosen) == 1 else f" on {len(chosen)} ranks"

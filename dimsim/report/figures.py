@@ -1,7 +1,8 @@
 """What all plots share: colour-blind-safe colours, no global state, whole files."""
 
+import warnings
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from matplotlib import rc_context
 from matplotlib.figure import Figure
@@ -47,4 +48,13 @@ def picture_format(path: StrPath) -> str:
 def save_figure(figure: Figure, path: StrPath, dpi: int = 110) -> None:
     ending = picture_format(path)
     with whole_file(path) as partial:
-        figure.savefig(partial, format=ending, dpi=dpi)
+        render(figure, partial, format=ending, dpi=dpi)
+
+
+def render(figure: Figure, file: Path | BinaryIO, **options: Any) -> None:
+    """A letter that the font lacks shows as a box, which says more than a warning for each."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings(
+            "ignore", "Glyph .* missing from font|Matplotlib currently does not"
+        )
+        figure.savefig(file, **options)

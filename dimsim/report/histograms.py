@@ -6,8 +6,7 @@ import numpy as np
 
 from dimsim.analysis.histogram import Histogram
 from dimsim.analysis.metrics import Metric
-from dimsim.analysis.rows import Ranks
-from dimsim.report.profiles import shown_rows
+from dimsim.report.profiles import print_rows_left_out, shown_rows
 from dimsim.report.terminal import UNKNOWN, percent, print_table, printable, seconds
 from dimsim.report.text import TextTable, whole
 from dimsim.trace.table import Column
@@ -71,8 +70,8 @@ def histogram_table(result: Histogram) -> TextTable:
     return header, rows
 
 
-def print_histogram(result: Histogram, ranks: Ranks = None) -> None:
-    rows, bins = shown_rows(result.rows, ranks), len(result.edges) - 1
+def print_histogram(result: Histogram) -> None:
+    rows, bins = shown_rows(result.rows), len(result.edges) - 1
     share = result.time_s[rows] / (result.time_s.max() or 1)
     shades = np.searchsorted(_SHADE_FROM, share, side="right") * (result.count[rows] > 0)
     margin = max(4, *(len(result.rows.names[row]) for row in rows))
@@ -83,7 +82,9 @@ def print_histogram(result: Histogram, ranks: Ranks = None) -> None:
         cells = "".join(_SHADES[shade] * width for shade in line)
         print(f"{result.rows.names[row]:>{margin}} │{cells}│")
     numbers = "".join(f"{index:<{5 * width}}" for index in range(0, bins, 5))
-    print(f"{'bin':>{margin}}  {numbers.rstrip()}\n")
+    print(f"{'bin':>{margin}}  {numbers.rstrip()}")
+    print_rows_left_out(result.rows)
+    print()
     header, listed = histogram_table(result)
     print_table(header, listed, text_columns=())
     if more := np.count_nonzero(result.count.any(axis=0)) - len(listed):

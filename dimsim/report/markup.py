@@ -75,8 +75,10 @@ def picture(figure: "Figure", description: str) -> Html:
     """A PNG of 256 colours, whose size is bounded by its pixels whatever the figure holds."""
     from PIL import Image
 
+    from dimsim.report.figures import render
+
     drawn, reduced = io.BytesIO(), io.BytesIO()
-    figure.savefig(drawn, format="png", dpi=_PICTURE_DPI, pil_kwargs={"compress_level": 0})
+    render(figure, drawn, format="png", dpi=_PICTURE_DPI, pil_kwargs={"compress_level": 0})
     image = Image.open(drawn).convert("RGB")
     image.quantize(256, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE).save(reduced, "png")
     source = f"data:image/png;base64,{base64.b64encode(reduced.getvalue()).decode()}"

@@ -7,11 +7,13 @@ so that what interrupts it stands out and black lines show on it.
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 
 import numpy as np
 from matplotlib.colors import LinearSegmentedColormap
 
 from dimsim.analysis.activities import COMPUTATION, GPU_COPY, GPU_KERNEL, OVERHEAD, Activities
+from dimsim.analysis.raster import Grid
 from dimsim.trace.table import Column
 
 GRADIENT = "viridis"
@@ -43,10 +45,14 @@ class Palette:
     others: int = 0
 
     @classmethod
-    def of(cls, runs: Sequence[Activities], leaving_out: str | None = None) -> "Palette":
+    def of(
+        cls, runs: Sequence[Activities], leaving_out: str | None = None, views: Sequence[Grid] = ()
+    ) -> "Palette":
+        """With a view for each run, only what is in view counts."""
         time: Counter[str] = Counter()
-        for run in runs:
-            time.update(dict(zip(run.names, run.total_ns(), strict=True)))
+        for run, view in zip_longest(runs, views):
+            totals = run.total_ns() if view is None else run.total_ns(view.time_inside)
+            time.update(dict(zip(run.names, totals, strict=True)))
         present = [name for name, total in time.most_common() if total > 0 and name != leaving_out]
         taken = {_FIXED[name] for name in present if name in _FIXED}
         free = [colour for colour in _IN_TURN if colour not in taken]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from dimsim.analysis.profile import Profile
-from dimsim.analysis.rows import Ranks, Rows
+from dimsim.analysis.rows import Rows
 from dimsim.analysis.selection import Selection
 from dimsim.analysis.tabular import records
 from dimsim.report.terminal import number, percent, print_table, printable, seconds, size
@@ -28,8 +28,8 @@ _VALUES: dict[str, tuple[str, Callable[[Any], str]]] = {
 }
 
 
-def profile_table(profile: Profile) -> TextTable:
-    """A row per name, over all ranks."""
+def profile_table(profile: Profile, most: int = _MOST_NAMES) -> TextTable:
+    """A row per name."""
     columns: dict[str, Callable[[dict[str, Any]], str]] = {
         profile.by: lambda row: shortened(row["name"], 70),
         "share": lambda row: percent(row["share"]),
@@ -45,11 +45,11 @@ def profile_table(profile: Profile) -> TextTable:
         columns["received"] = lambda row: (
             size(row["received_bytes"]) if row["received_bytes"] else ""
         )
-    totals = records({key: values[:_MOST_NAMES] for key, values in profile.totals().items()})
+    totals = records({key: values[:most] for key, values in profile.totals().items()})
     return list(columns), [[cell(row) for cell in columns.values()] for row in totals]
 
 
-def rank_table(profile: Profile, value: str = "time", ranks: Ranks = None) -> TextTable:
+def rank_table(profile: Profile, value: str = "time") -> TextTable:
     """A row per rank, for the names that have most of `value`."""
     attribute, text = _VALUES[value]
     matrix = getattr(profile, attribute)
@@ -58,26 +58,29 @@ def rank_table(profile: Profile, value: str = "time", ranks: Ranks = None) -> Te
     header = ["rank", *(shortened(profile.names[column], 32) for column in columns)]
     return header, [
         [profile.rows.names[row], *map(text, matrix[row, columns].tolist())]
-        for row in shown_rows(profile.rows, ranks)
+        for row in shown_rows(profile.rows)
     ]
 
 
-def shown_rows(rows: Rows, ranks: Ranks) -> Column:
-    if ranks is None:
-        return spread(len(rows), _MOST_ROWS)
-    return np.flatnonzero(np.isin(rows.keys["rank"], ranks))
+def shown_rows(rows: Rows) -> Column:
+    """All that the user chose, or else a few."""
+    return spread(len(rows), _MOST_ROWS if rows.row_of.min() >= 0 else len(rows))
 
 
-def print_profile(profile: Profile, value: str = "time", ranks: Ranks = None) -> None:
+def print_rows_left_out(rows: Rows) -> None:
+    if len(shown := shown_rows(rows)) < len(rows):
+        print(f"{len(shown)} of {len(rows):,} rows; choose others with --ranks")
+
+
+def print_profile(profile: Profile, value: str = "time") -> None:
     print_table(*profile_table(profile))
     if len(profile.names) > _MOST_NAMES:
         print(f"and {len(profile.names) - _MOST_NAMES:,} more; --csv writes them all")
-    header, rows = rank_table(profile, value, ranks)
+    header, rows = rank_table(profile, value)
     if len(profile.rows) > 1 and len(header) > 1:
         print(f"\n{value.capitalize()} per rank")
         print_table(header, rows)
-        if len(rows) < len(profile.rows):
-            print(f"{len(rows)} of {len(profile.rows):,} rows; choose others with --ranks")
+        print_rows_left_out(profile.rows)
 
 
 def profile_figure(profile: Profile) -> "Figure":

@@ -42,7 +42,7 @@ def progress_summary(result: Progress) -> str:
     worst = int(np.argmin(result.parallel_efficiency))
     return (
         f"{len(result):,} {result.step}s, typically of {typical} at a parallel efficiency of "
-        f"{percent(np.median(result.parallel_efficiency))}; the worst is number {worst}, "
+        f"{percent(np.median(result.parallel_efficiency))}; the worst is number {worst + 1}, "
         f"at {percent(result.parallel_efficiency[worst])}."
     )
 
@@ -76,7 +76,7 @@ def progress_figure(result: Progress) -> "Figure":
         return figure
     firsts, length = np.arange(0, len(result), group), np.diff(result.boundaries_ns)
     numbers = np.append(firsts, len(result))
-    edges = numbers - 0.5 if by_iteration else result.boundaries_ns[numbers] / 1e9
+    edges = numbers + 0.5 if by_iteration else result.boundaries_ns[numbers] / 1e9
     group_ns = np.add.reduceat(length, firsts)
     parallel, communication = (
         np.add.reduceat(factor * length, firsts) / group_ns

@@ -148,13 +148,15 @@ def _painted(
     """An image per trace and what the colours mean; adds the legend or the colour bar."""
     if get_close_matches(by.casefold(), GROUPINGS, cutoff=0.8):  # a slip gets their suggestion
         runs = [activities(trace, by) for trace in traces]
-        palette = Palette.of(runs)
+        palette = Palette.of(runs, views=[canvas.grid for canvas in canvases])
         _add_legend(figure, palette.legend())
         return [c.activities(run, palette) for c, run in zip(canvases, runs, strict=True)], by
     metrics = [burst_metric(trace, by) for trace in traces]
     scale = colour_scale(
         np.concatenate([metric.values for metric in metrics]),
-        np.concatenate([trace.bursts.duration for trace in traces]),
+        np.concatenate(
+            [c.grid.time_inside(t.bursts) for c, t in zip(canvases, traces, strict=True)]
+        ),
     )
     subject = "useful duration" if metrics[0].is_time else metrics[0].name
     add_colour_bar(

@@ -71,6 +71,9 @@ class Check(Tabular):
     def passed(self) -> bool:
         return self.accepted or not self.regressions
 
+    def append_to(self, history: StrPath) -> None:
+        append_entry(history, replace(self.runs[-1], regressed=not self.passed))
+
     def trend(self, finding: Finding) -> Column:
         """Its value in each of `runs`; not-a-number where a run lacks it."""
         return _values(self.runs, finding.kind, finding.name)
@@ -133,7 +136,7 @@ def check(
     findings = tuple(_findings(entry, baseline, threshold))
     result = Check(findings, (*alike, entry), len(baseline), accept, warnings)
     if record:
-        append_entry(history, replace(entry, regressed=not result.passed))
+        result.append_to(history)
     return result
 
 

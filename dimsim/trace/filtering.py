@@ -6,9 +6,7 @@ from dimsim.trace.model import Trace
 from dimsim.trace.selection import Kind, Removed, Selection
 from dimsim.trace.table import Column
 from dimsim.trace.tables import NONE, Events, Messages, Regions
-from dimsim.trace.window import keep_calls
-
-_MESSAGE_CALLS = ("send_call", "send_done_call", "post_call", "recv_call", "probe_call")
+from dimsim.trace.window import MESSAGE_CALLS, keep_calls
 
 
 def apply_selection(trace: Trace, selection: Selection, region_types: tuple[int, ...]) -> Trace:
@@ -62,7 +60,7 @@ def apply_selection(trace: Trace, selection: Selection, region_types: tuple[int,
 def _untied(messages: Messages, kept_calls: Column) -> Messages:
     """Every message stays, for the communication matrix, also where its calls go."""
     new_row = np.append(np.where(kept_calls, np.cumsum(kept_calls) - 1, NONE), NONE)
-    return messages.replace(**{name: new_row[getattr(messages, name)] for name in _MESSAGE_CALLS})
+    return messages.replace(**{name: new_row[getattr(messages, name)] for name in MESSAGE_CALLS})
 
 
 def _kept_events(events: Events, selection: Selection, types: list[int]) -> Column:

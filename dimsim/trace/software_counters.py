@@ -19,7 +19,7 @@ BURSTS, MESSAGES_SENT, BYTES_SENT = 54100001, 54100002, 54100003
 FIRST_FUNCTION = 54101000  # plus the function's place among the sorted names
 MAX_CELLS = 2**24  # threads times intervals
 
-_SHRINKS_BY = 100
+_SHRINKS_BY = 125  # in records; a total takes more digits than what it sums
 _NOT_REPLAYABLE = "it holds only software counters: totals per interval, without messages"
 
 
@@ -185,7 +185,8 @@ def summary_trace(original: Trace, totals: Totals, interval_ns: int) -> Trace:
         warnings=(
             *original.warnings,
             f"software counters: each burst and call stands for all of its kind in "
-            f"{interval_ns / 1e9:g} s, so total times are right, but not their number or order",
+            f"{interval_ns / 1e9:g} s, so total times are right, but not their number or order; "
+            "messages, regions, overheads, samples and GPU work are left out",
         ),
         metadata={**original.metadata, "software_counter_interval_s": interval_ns / 1e9},
     )

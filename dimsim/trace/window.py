@@ -14,9 +14,11 @@ from dimsim.trace.nesting import location_ends
 from dimsim.trace.table import Column, column
 from dimsim.trace.tables import NONE, Instants, Intervals
 
+NO_MPI_WINDOW = "there is no MPI_Init or MPI_Finalize: the window is the whole"
+
 _AnyIntervals = TypeVar("_AnyIntervals", bound=Intervals)
 _AnyInstants = TypeVar("_AnyInstants", bound=Instants)
-_MESSAGE_CALLS = ("send_call", "send_done_call", "post_call", "recv_call", "probe_call")
+MESSAGE_CALLS = ("send_call", "send_done_call", "post_call", "recv_call", "probe_call")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -81,7 +83,7 @@ def _cut_mpi(trace: Trace) -> Trace:
     inits = trace.calls.take(calls_of_kind(trace, CallKind.INIT))
     finals = trace.calls.take(calls_of_kind(trace, CallKind.FINALIZE))
     if not len(inits) and not len(finals):
-        return trace.with_warnings("there is no MPI_Init or MPI_Finalize: the window is the whole")
+        return trace.with_warnings(NO_MPI_WINDOW)
     if trace.timing != "bursts_only":
         return cut_time(trace, *mpi_span(trace))
     begin, end = np.zeros(trace.ranks, np.int64), location_ends(trace)[: trace.ranks]
@@ -165,7 +167,7 @@ def keep_calls(trace: Trace, rows: Column) -> Trace:
     """Only these calls, with the messages and collectives that they have a part in."""
     new_row = np.full(len(trace.calls) + 1, NONE, np.int32)  # the spare last one keeps NONE
     new_row[rows] = np.arange(len(rows))
-    sides = {name: new_row[getattr(trace.messages, name)] for name in _MESSAGE_CALLS}
+    sides = {name: new_row[getattr(trace.messages, name)] for name in MESSAGE_CALLS}
     seen = (sides["send_call"] >= 0) | (sides["post_call"] >= 0) | (sides["recv_call"] >= 0)
     collectives = trace.collectives.replace(
         call=new_row[trace.collectives.call], done_call=new_row[trace.collectives.done_call]

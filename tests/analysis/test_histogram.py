@@ -35,9 +35,17 @@ def test_arithmetic_over_counters(expression, expected):
     assert values == pytest.approx(expected, nan_ok=True)
 
 
-def test_the_cache_miss_ratio_says_which_counters_it_divides():
-    trace = with_counters(stencil(), PAPI_L1_DCM=[100])
-    assert "PAPI_L1_DCM / PAPI_TOT_INS" in burst_metric(trace, "cache_miss_ratio").name
+@pytest.mark.parametrize("misses", ["PAPI_L1_DCM", "PAPI_L2_TCM", "LONGEST_LAT_CACHE:MISS"])
+def test_the_cache_miss_ratio_says_which_counters_it_divides(misses):
+    metric = burst_metric(with_counters(stencil(), **{misses: [100]}), "cache_miss_ratio")
+    assert f"{misses} / PAPI_TOT_INS" in metric.name.replace("'", "")
+    assert metric.values[0] == 100 / 4e6
+
+
+def test_counters_that_never_ran_together_are_not_called_missing():
+    trace = with_counters(stencil(), **{CYCLES: [5, -1], INSTRUCTIONS: [-1, 5]})
+    with pytest.raises(InputError, match="ran together"):
+        burst_metric(trace, "ipc")
 
 
 @pytest.mark.parametrize(

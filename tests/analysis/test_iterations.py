@@ -84,3 +84,17 @@ def test_a_region_can_mark_the_iterations():
 def test_a_trace_without_a_clock_is_refused():
     with pytest.raises(InputError, match="-m MACHINE"):
         find_iterations(stencil().replace(timing="bursts_only"))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_step_after_an_occasional_call_is_an_iteration_too(seed):
+    work = 500 * np.random.default_rng(seed).lognormal(0, 0.3, 100)
+    steps = []
+    for step, own in enumerate(work.astype(int), 1):
+        steps += [(own, SENDRECV), (5, BCAST), *[(5, ALLREDUCE)] * (step % 10 == 0)]
+    assert len(find_iterations(program(steps))) == 101
+
+
+def test_extra_calls_in_every_other_step_do_not_pair_the_steps():
+    step = [(500, SENDRECV), (5, ALLREDUCE)]
+    assert len(find_iterations(program([*step, *step, *[(2, BCAST)] * 3] * 15))) == 31

@@ -209,3 +209,37 @@ def test_the_cut_of_a_real_trace_has_the_values_of_paramedirs(tmp_path):
     for key in ("run", "calls", "bursts", "messages"):
         assert described(ours)[key] == described(theirs)[key]
     assert simulate(ours, "ideal").runtime_s == pytest.approx(0.694714559, abs=1e-9)
+
+
+def test_a_region_can_count_the_iterations(ring, tmp_path, cli):
+    name, part = "__solver_MOD_flux", tmp_path / "part.prv"
+    boundaries = find_iterations(ring, name)
+    assert cli("cut", ring, "--iterations", "2..3", "--loop", name, "-o", part).code == 0
+    assert load(part).runtime_ns == boundaries[3] - boundaries[1]
+    assert described(load(part)) == described(cut(ring, iterations=(2, 3), loop=name))
+    assert cli("cut", ring, "--loop", name, "-o", part).code == 2
+
+
+def test_a_cut_takes_the_iteration_that_the_table_names(ring, cli):
+    row = cli("profile", ring, "--by", "iteration", "--json").json["iterations"][2]
+    assert cut(ring, iterations=(row["iteration"],) * 2).runtime_s == row["duration_s"]
+
+
+def test_the_mpi_window_of_a_run_without_init_is_all_of_it(ring, tmp_path):
+    middle = cut_file(ring, tmp_path / "middle.prv", iterations=(2, 4))
+    result = cut_file(middle.output, tmp_path / "mpi.prv", window="mpi")
+    assert (result.streamed, result.runtime_s) == (True, middle.runtime_s)
+    assert "there is no MPI_Init" in result.warnings[-1]
+
+
+def test_labels_that_another_trace_needs_are_not_replaced(ring, cli):
+    labels = ring.with_suffix(".pcf").read_bytes()
+    outcome = cli("convert", ring, f"{ring}.gz")
+    assert (outcome.code, ring.with_suffix(".pcf").read_bytes()) == (2, labels)
+    assert "would replace the labels of ring.prv" in outcome.err
+
+
+@pytest.mark.parametrize("by", ["call", "pair", "size"])
+def test_tables_of_a_filtered_trace_say_what_is_missing(ring, tmp_path, cli, by):
+    quiet = filter_file(ring, tmp_path / "quiet.prv", drop=["messages"]).output
+    assert "a filter took out" in cli("profile", quiet, "--by", by, "--json").json["warnings"][-1]

@@ -49,6 +49,19 @@ def test_sites_tell_calls_and_computations_apart():
     assert cell(result, 0, "Computation up to stencil.py:12").time_s == 10 * SOLVE_NS / 1e9
 
 
+def test_a_burst_without_a_site_is_named_after_the_next_call():
+    trace = stencil(2, 3)
+    calls = trace.calls.replace(site=np.full(len(trace.calls), -1)).take(slice(0, -1))
+    bursts = trace.bursts.replace(site=np.full(len(trace.bursts), -1))
+    bare = Trace(
+        ranks=2, runtime_ns=1, calls=calls, bursts=bursts, function_names=trace.function_names
+    )
+    result = profile(bare, "site")
+    assert cell(result, 0, "Computation up to MPI_Irecv").time_s == 3 * SOLVE_NS / 1e9
+    assert cell(result, 1, "Computation up to MPI_Allreduce")["count"] == 2
+    assert cell(result, 1, "Computation, site unknown")["count"] == 1
+
+
 def test_a_region_includes_what_is_inside_it():
     trace = stencil()
     result = profile(trace, "region")

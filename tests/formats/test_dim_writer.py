@@ -150,3 +150,18 @@ def test_real_traces_give_the_times_of_prv2dim_and_dimemas(tmp_path, folder):
             for source in sources if expected else ():
                 found = simulate(source, target.with_settings(["eager_limit=32KiB"])).runtime_s
                 assert found * 1e9 == pytest.approx(expected, abs=1), (name, network)
+
+
+def test_a_predicted_prv_does_not_count_late_starts_and_flushes_as_useful(tmp_path, cli):
+    records = [
+        *("1:0:0:0.001", "20:0:0:40000001:1", "1:0:0:0.002"),
+        *("20:0:0:40000003:1", "1:0:0:0.004", "20:0:0:40000003:0"),
+        *("20:0:0:0:1", "1:0:0:0.008", "20:0:0:0:0", "1:0:0:0.016"),
+    ]
+    (tmp_path / "run.dim").write_text('#DIMEMAS:"run":0:1(1),0\n' + "\n".join(records) + "\n")
+    (tmp_path / "run.cfg").write_text(CONFIGURATION)
+    files = ("--dim", tmp_path / "run.dim", "-p", tmp_path / "out", tmp_path / "run.cfg")
+    assert cli("dimemas", "-d", "--asynch-max-buffer", 10, *files).code == 0
+    run = load(tmp_path / "out")
+    assert (run.format, run.runtime_ns) == ("paraver", 31_000_000)
+    assert run.bursts.duration.sum() == 18_000_000

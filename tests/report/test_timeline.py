@@ -137,3 +137,12 @@ def test_the_critical_path_follows_the_slowest_rank():
     times, rows = (np.reshape(values, (-1, 3)) for values in figure.axes[0].lines[-1].get_data())
     longest = np.argsort(times[:, 0] - times[:, 1])[:2]
     assert rows[longest, 0].tolist() == [2, 2]
+
+
+def test_the_legend_holds_what_is_in_view():
+    trace = stencil(2, 2, imbalance=1)
+    assert set(legend(timeline(trace, "call", zoom_s=(1.1e-3, 1.5e-3)))) == {
+        "Computation",
+        "MPI_Wait",
+    }
+    assert set(legend(timeline(trace, "call", zoom_s=(1.1e-3, 1.5e-3), ranks=1))) == {"Computation"}

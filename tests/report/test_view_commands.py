@@ -104,6 +104,7 @@ def test_a_trace_without_a_clock_is_drawn_on_a_machine(cli, traces, tmp_path):
         ("lammps-flush/*.prv.gz", 250),
         ("lulesh-cut/*_5it.prv.gz", 5),
         ("namd-sampled/*.prv.gz", 38),
+        ("otf2-cloverleaf-cuda/*.otf2", 25),  # the instances of its region `timestep`
     ],
 )
 def test_real_programs_have_their_known_iterations(cli, pattern, iterations):
@@ -126,3 +127,22 @@ def test_tables_of_a_real_trace_add_up_to_its_summary(cli):
     computation = cli("profile", trace, "--json").json["totals"][0]
     assert computation["share"] == pytest.approx(run["parallel_efficiency"])
     assert computation["balance"] == pytest.approx(run["load_balance"])
+
+
+def test_ranks_narrow_the_json_and_the_csv_too(cli, traces, tmp_path):
+    whole = cli("profile", traces / "ring", "--json").json
+    part = cli("profile", traces / "ring", "--ranks", "1,3", "--json").json
+    own = [cell for cell in whole["cells"] if cell["rank"] in (1, 3)]
+    assert sorted(map(str, part["cells"])) == sorted(map(str, own))
+    useful = sum(cell["useful_s"] for cell in own)
+    assert part["totals"][0]["share"] == pytest.approx(useful / 2 / whole["runtime_s"])
+    whole = cli("histogram", traces / "ring", "--json").json
+    part = cli("histogram", traces / "ring", "--ranks", 2, "--json").json
+    assert (part["rows"], part["edges"]) == (["2"], whole["edges"])
+    assert part["count"] == whole["count"][2:3]
+
+
+def test_letters_that_the_font_lacks_raise_no_warning(cli, tmp_path, recwarn):
+    save(stencil().replace(region_names=("計算", "b", "c")), tmp_path / "run")
+    assert cli("timeline", tmp_path / "run", "--by", "region", "-o", tmp_path / "t.png").code == 0
+    assert not [warning for warning in recwarn if "Glyph" in str(warning.message)]

@@ -165,3 +165,9 @@ def test_the_command_exits_1_and_plots_the_trend(cli, tmp_path, history):
     assert "v2" in (tmp_path / "trend.svg").read_text()
     assert len((tmp_path / "trend.csv").read_text().splitlines()) == 3
     assert cli("check", tmp_path / "bad", "--history", history, "--threshold", "60 %").code == 0
+
+
+def test_a_run_is_not_recorded_if_its_outputs_cannot_be_written(cli, history, tmp_path):
+    save(stencil(), tmp_path / "run")
+    assert cli("check", tmp_path / "run", "--history", history, "--csv", tmp_path).code == 2
+    assert not history.exists()

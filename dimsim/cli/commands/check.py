@@ -39,10 +39,6 @@ def command(
     from dimsim.report.monitoring import check_figure, print_check
     from dimsim.study.check import check
 
-    if plot is not None:  # before the history changes, so that a second try is not a second run
-        from dimsim.report.figures import picture_format
-
-        picture_format(plot)
     if any(path is not None and path.resolve() == history.resolve() for path in (csv, plot)):
         raise InputError("this is the history; give the other output a name of its own", history)
     result = check(
@@ -53,11 +49,13 @@ def command(
         label=label,
         window=window,
         accept=accept,
-        record=record,
+        record=False,
     )
     views.save_plot(plot, lambda: check_figure(result))
     if csv is not None:
         result.to_csv(csv)
+    if record:  # last, so that a second try after a mistake is not a second run
+        result.append_to(history)
     emit(result.to_dict(), as_json, lambda: print_check(result))
     raise typer.Exit(0 if result.passed else 1)
 

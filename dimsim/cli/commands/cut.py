@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from dimsim.cli import options
+from dimsim.cli import options, views
 from dimsim.cli.output import emit
 from dimsim.errors import InputError
 
@@ -22,6 +22,7 @@ def command(
         str | None,
         typer.Option(metavar="A..B", help="Iterations of the main loop, counted from 1."),
     ] = None,
+    loop: views.LoopOption = None,
     ranks: Annotated[
         str | None,
         typer.Option(metavar="LIST", help="Such as 0-3,8. They are numbered from 0 again."),
@@ -42,7 +43,9 @@ def command(
     from dimsim.report.reduction import show_reduction
 
     chosen = None if iterations is None else _parse_iterations(iterations)
-    result = cut_file(trace, output, window=window, iterations=chosen, ranks=parse_ranks(ranks))
+    result = cut_file(
+        trace, output, window=window, iterations=chosen, loop=loop, ranks=parse_ranks(ranks)
+    )
     emit(result.to_dict(), as_json, lambda: show_reduction(result))
 
 

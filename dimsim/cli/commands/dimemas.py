@@ -7,6 +7,12 @@ from dimsim.cli.options import EngineOption, JsonOption, SetOption, WindowOption
 from dimsim.cli.output import emit
 from dimsim.errors import InputError
 
+# Flags of Dimemas that change neither the time nor the trace of a run's first threads.
+_WITHOUT_EFFECT = (
+    *("--asynch-read", "--disable-openmp", "--disable-cuda", "-d", "--debug", "--xtra-asserts"),
+    *("--xtra-sched-debug", "--xtra-event-debug", "--xtra-paraver-debug"),
+)
+
 
 def command(
     config: Annotated[Path | None, typer.Argument(metavar="MACHINE.cfg")] = None,
@@ -37,10 +43,9 @@ def command(
     ] = False,
     no_effect: Annotated[
         bool,
-        typer.Option(
-            "--asynch-read", "--disable-openmp", "--disable-cuda", "--xtra-asserts", hidden=True
-        ),
+        typer.Option(*_WITHOUT_EFFECT, hidden=True),
     ] = False,
+    no_buffer: Annotated[str, typer.Option("--asynch-max-buffer", hidden=True)] = "",
     settings: SetOption = None,
     engine: EngineOption = "auto",
     window: WindowOption = "whole",
@@ -74,8 +79,10 @@ def command(
         raise InputError("it names no trace; give one with --dim", config)
     result = simulate(trace, machine, engine=engine, window=window, predict_trace=bool(output))
     if output:
+        from dimsim.formats.dim_states import with_dimemas_states
         from dimsim.formats.saving import save
 
-        result.warnings.extend(save(result.trace, output))
+        run = with_dimemas_states(result.trace) if result.trace.format == "dim" else result.trace
+        result.warnings.extend(save(run, output, "paraver"))
     time = f"{result.runtime_s:.9f}"
     emit(result.to_dict(), json, lambda: print(time if only_time else f"Execution time:\t{time}"))

@@ -54,7 +54,6 @@ def command(
       dimsim histogram run --select 5ms.. --ranks 0-3 --plot long-bursts.png
     """
     from dimsim.analysis.histogram import histogram
-    from dimsim.analysis.rows import locations_of
     from dimsim.files.ranges import parse_numbers, parse_ranks, parse_times
     from dimsim.report.histograms import histogram_figure, print_histogram
 
@@ -63,7 +62,6 @@ def command(
     parse = parse_times if metric.strip().casefold() == "duration" else parse_numbers
     chosen, limits, selected = parse_ranks(ranks), parse(value_range), parse(select)
     run = options.run_from(trace, window, options.optional_machine_from(machine, settings))
-    locations_of(run, chosen)
     result = histogram(
         run,
         metric,
@@ -72,13 +70,14 @@ def command(
         value_range=limits,
         logarithmic=logarithmic,
         threads=threads,
+        ranks=chosen,
     )
     if cell is not None:
-        views.emit_selection(result.cell(cell, chosen), csv, plot, as_json)
+        views.emit_selection(result.cell(cell), csv, plot, as_json)
     elif selected is not None:
-        views.emit_selection(result.select(*selected, chosen), csv, plot, as_json)
+        views.emit_selection(result.select(*selected), csv, plot, as_json)
     else:
         views.save_plot(plot, lambda: histogram_figure(result))
         if csv is not None:
             result.to_csv(csv)
-        emit(result.to_dict(), as_json, lambda: print_histogram(result, chosen))
+        emit(result.to_dict(), as_json, lambda: print_histogram(result))

@@ -22,10 +22,7 @@ def command(
         typer.Option(metavar="NAME", help="List what is behind a name; --plot marks it in time."),
     ] = None,
     intervals: Annotated[int, typer.Option(metavar="N", help="For --by time: how many.")] = 20,
-    loop: Annotated[
-        str | None,
-        typer.Option(metavar="REGION", help="For --by iteration: the region that starts each."),
-    ] = None,
+    loop: views.LoopOption = None,
     window: options.WindowOption = "whole",
     machine: options.OptionalMachine = None,
     settings: options.SetOption = None,
@@ -50,7 +47,6 @@ def command(
     from dimsim.analysis.communication import communication_matrix, message_sizes
     from dimsim.analysis.profile import profile
     from dimsim.analysis.progress import efficiency_over_time, efficiency_per_iteration
-    from dimsim.analysis.rows import locations_of
     from dimsim.files.ranges import parse_ranks
     from dimsim.report import communication, profiles, progress
 
@@ -60,7 +56,6 @@ def command(
         raise InputError("--loop goes with --by iteration")
     chosen = parse_ranks(ranks)
     run = options.run_from(trace, window, options.optional_machine_from(machine, settings))
-    locations_of(run, chosen)
     result: Any
     if by == "pair":
         result = communication_matrix(run)
@@ -80,11 +75,11 @@ def command(
         show = partial(progress.print_progress, result)
         draw = partial(progress.progress_figure, result)
     else:
-        result = profile(run, by, threads=threads)
-        show = partial(profiles.print_profile, result, value, chosen)
+        result = profile(run, by, threads=threads, ranks=chosen)
+        show = partial(profiles.print_profile, result, value)
         draw = partial(profiles.profile_figure, result)
     if select is not None:
-        views.emit_selection(result.select(select, chosen), csv, plot, as_json)
+        views.emit_selection(result.select(select), csv, plot, as_json)
         return
     views.save_plot(plot, draw)
     if csv is not None:

@@ -38,6 +38,7 @@ def command(
       dimsim timeline run --by call --zoom 1s..1.05s --messages --critical-path -o step.svg
       dimsim timeline run --by ipc -m infiniband-hdr
     """
+    from dimsim.analysis.communication import message_warnings
     from dimsim.files.ranges import parse_ranks, parse_times
     from dimsim.report.terminal import printable
     from dimsim.report.timeline import timeline
@@ -49,4 +50,5 @@ def command(
     )
     views.save_plot(output, lambda: figure)
     result = {"output": output, "ranks": run.ranks, "runtime_s": run.runtime_s}
-    emit({**result, "warnings": run.warnings}, as_json, lambda: print(printable(f"Wrote {output}")))
+    warnings = message_warnings(run) if messages or critical_path else run.warnings
+    emit({**result, "warnings": warnings}, as_json, lambda: print(printable(f"Wrote {output}")))

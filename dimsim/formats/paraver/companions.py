@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import BinaryIO, cast
 
 from dimsim.errors import InputError
+from dimsim.files.reading import read_text
 from dimsim.files.writing import whole_file
 
 LABEL_SUFFIXES = (".pcf", ".row")
@@ -33,11 +34,24 @@ def _exists(path: Path) -> bool:
         return False
 
 
+def _keep_labels_of_twin(path: Path, labels: dict[str, str]) -> None:
+    """run.prv and run.prv.gz share run.pcf, which must go on fitting the one that stays."""
+    twin = path.with_name(path.stem if path.suffix.lower() == ".gz" else f"{path.name}.gz")
+    if not _exists(twin):
+        return
+    for suffix, text in labels.items():
+        theirs = companion(twin, suffix)
+        if theirs is not None and read_text(theirs) != text:
+            cause = f"writing it would replace the labels of {twin.name}; choose another name"
+            raise InputError(cause, path)
+
+
 @contextmanager
 def new_trace_files(path: Path, labels: dict[str, str]) -> Iterator[BinaryIO]:
     """Opens a .prv to write. It and the texts of `labels`, by suffix, appear only on success."""
     if path.name.lower().endswith(LABEL_SUFFIXES):
         raise InputError("that name is needed for the labels; end it in .prv", path)
+    _keep_labels_of_twin(path, labels)
     with ExitStack() as stack:
         partial = stack.enter_context(whole_file(path))
         for suffix, text in labels.items():

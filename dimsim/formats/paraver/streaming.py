@@ -46,6 +46,7 @@ class Source:
         self.path = path
         self.header = read_header(path)
         self.labels = Labels.beside(path)
+        self.warnings: tuple[str, ...] = ()  # for what is written from it
         self._whole = True
 
     def _run(self, parser: RecordParser, after_chunk: Callable[[], object] = lambda: None) -> None:
@@ -145,7 +146,8 @@ class Source:
             file.write(notes(bare))
             self._run(rewriter, lambda: file.write(rewriter.take_text()))
             rewriter.finish()
-            result = outcome().with_warnings(*cautions.about_applications(rewriter, self.header))
+            applications = cautions.about_applications(rewriter, self.header)
+            result = outcome().with_warnings(*applications, *self.warnings)
             file.write(rewriter.take_text() + notes(result) + END_MARK + b"\n")
         return Written(result.ranks, result.runtime_ns, result.not_replayable, result.warnings)
 

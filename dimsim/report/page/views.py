@@ -16,7 +16,7 @@ from dimsim.study.compare import on_ideal_network
 from dimsim.trace import Trace
 
 _MOST_CELLS_A_SIDE = 128
-_NAMES_LISTED = 12
+_NAMES_LISTED, _NAMES_ON_A_CLICK = 12, 100
 
 
 def timelines(subject: Subject, segments: int) -> Html:
@@ -58,9 +58,12 @@ def profiles(subject: Subject) -> Html:
     ):
         if applies:
             result = subject.noting(profile(run, by))
-            header, rows = profile_table(result)
+            header, rows = profile_table(result, _NAMES_ON_A_CLICK)
+            rest = rows[_NAMES_LISTED:]
+            more = f"The next {len(rest)} of {len(result.names):,}"
             per_rank = folded("Time per rank", table(*rank_table(result)))
             parts += [tag("h3", title), table(header, rows[:_NAMES_LISTED])]
+            parts += [folded(more, table(header, rest))] * bool(rest)
             parts += [per_rank] * (run.ranks > 1)
     return joined(parts)
 

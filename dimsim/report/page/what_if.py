@@ -39,7 +39,7 @@ def what_if(subject: Subject) -> Html:
         f"{part}.bandwidth": sorted(bandwidths),
         "cpu.ratio": sorted(ratios),
     }
-    result = subject.noting(sweep(subject.trace, machine, vary))
+    result = sweep(subject.trace, machine, vary)
     if len(result.errors) == len(result):
         raise DimsimError(result.errors[0])
     sliders = (
@@ -62,7 +62,7 @@ def what_if(subject: Subject) -> Html:
         f"{_start(subject, on_one_node, result.unvaried_runtime_s[0])} Each position is one of "
         f"{len(result):,} replays; a curve is the run time along its slider."
     )
-    return joined([note(text), tag("div", id="sliders")])
+    return joined([note(text), *subject.notes(result), tag("div", id="sliders")])
 
 
 def _steps(subject: Subject) -> tuple[tuple[int, ...], tuple[int, ...]]:

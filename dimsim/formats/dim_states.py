@@ -1,0 +1,41 @@
+"""A .dim calls all time outside MPI a burst; the Paraver trace that Dimemas writes does not."""
+
+import numpy as np
+
+from dimsim.formats.paraver import codes
+from dimsim.trace import NONE, Overheads, Trace
+from dimsim.trace._search import first_after
+from dimsim.trace.table import Column
+
+_IDLE_EVENT = 0
+_IDLE, _NOT_CREATED, _FLUSH = range(3)
+_NAMES = ("Idle", "Not created", "I/O")
+
+
+def with_dimemas_states(trace: Trace) -> Trace:
+    """Idle time, a rank's late start and the tracer's flushes become overheads, by their events."""
+    bursts = trace.bursts
+    state = np.full(len(bursts), NONE)
+    state[_value_during_bursts(trace, _IDLE_EVENT) > 0] = _IDLE
+    state[_value_during_bursts(trace, codes.FLUSH) > 0] = _FLUSH
+    starts = (trace.events.type == codes.APPLICATION) & (trace.events.value > 0)
+    start_is_marked = np.isin(bursts.location, trace.events.location[starts])
+    state[start_is_marked & (_value_during_bursts(trace, codes.APPLICATION) == NONE)] = _NOT_CREATED
+    useful, own = state == NONE, bursts.take(state != NONE)
+    name = state[~useful] + len(trace.overhead_names)
+    found = Overheads(location=own.location, begin=own.begin, end=own.end, name=name)
+    overheads = Overheads.concatenate([trace.overheads, found])
+    return trace.replace(
+        bursts=bursts.take(useful),
+        counters={name: counts[useful] for name, counts in trace.counters.items()},
+        overheads=overheads.take(np.lexsort((overheads.begin, overheads.location))),
+        overhead_names=(*trace.overhead_names, *_NAMES),
+    )
+
+
+def _value_during_bursts(trace: Trace, kind: int) -> Column:
+    """NONE before a location's first event of this type."""
+    events, bursts = trace.events.take(trace.events.type == kind), trace.bursts
+    offsets = np.searchsorted(events.location, np.arange(len(trace.locations) + 1))
+    latest = first_after(offsets, events.time, bursts.location, bursts.begin) - 1
+    return np.where(latest >= offsets[bursts.location], np.append(events.value, NONE)[latest], NONE)
