@@ -15,6 +15,7 @@ from dimsim.study.factors import Factors, PredictedUseful, factors_of, ratio
 from dimsim.study.simulate import simulate
 from dimsim.trace import CYCLES, INSTRUCTIONS, Trace
 from dimsim.trace.checks import check
+from dimsim.trace.filtering import only_what_replays
 from dimsim.trace.nesting import location_ends
 from dimsim.trace.summary import exact_sum, thread_order, time_by_location
 from dimsim.trace.table import Column
@@ -71,12 +72,17 @@ class _Times:
 
 
 def run_efficiency(trace: Trace, machine: Machine | None) -> tuple[RunEfficiency, list[str]]:
-    times = _measured(trace) if machine is None else _predicted(trace, machine)
+    instructions, cycles, ipc = _total(trace, INSTRUCTIONS), _total(trace, CYCLES), _ipc(trace)
+    if machine is None:
+        computing = time_by_location(trace, trace.bursts.location, trace.bursts.duration)
+        trace = only_what_replays(trace)  # frees the rest, unless the caller holds it
+        times = _measured(trace, computing)
+    else:
+        times = _predicted(trace, machine)
     useful = times.useful[thread_order(trace)]
     overall = factors_of(useful, times.runtime, times.ideal)
     mpi = _mpi_level(times) if len(useful) > trace.ranks else None
     startup = _startup_share(times.trace)
-    instructions, cycles = _total(trace, INSTRUCTIONS), _total(trace, CYCLES)
     run = RunEfficiency(
         **asdict(overall),
         trace=Path(trace.source).name,
@@ -89,7 +95,7 @@ def run_efficiency(trace: Trace, machine: Machine | None) -> tuple[RunEfficiency
         startup_share=startup,
         instructions=instructions,
         cycles=cycles,
-        ipc=_ipc(trace),
+        ipc=ipc,
         frequency_hz=ratio(cycles, useful.sum() / 1e9),
         mpi=mpi,
         openmp=mpi and _openmp_level(overall, mpi),
@@ -104,8 +110,7 @@ def run_efficiency(trace: Trace, machine: Machine | None) -> tuple[RunEfficiency
     return run, warnings
 
 
-def _measured(trace: Trace) -> _Times:
-    useful = time_by_location(trace, trace.bursts.location, trace.bursts.duration)
+def _measured(trace: Trace, useful: Column) -> _Times:
     warnings = [*trace.warnings, *check(trace)[1]]
     runtime = None if trace.timing == "bursts_only" else float(trace.runtime_ns)
     if runtime is None:

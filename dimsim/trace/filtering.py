@@ -5,7 +5,7 @@ import numpy as np
 from dimsim.trace.model import Trace
 from dimsim.trace.selection import Kind, Removed, Selection
 from dimsim.trace.table import Column
-from dimsim.trace.tables import NONE, Events, Messages, Regions
+from dimsim.trace.tables import NONE, Events, Messages, Regions, Samples
 from dimsim.trace.window import MESSAGE_CALLS, keep_calls
 
 
@@ -54,6 +54,19 @@ def apply_selection(trace: Trace, selection: Selection, region_types: tuple[int,
             not_replayable=trace.not_replayable or removed.not_replayable,
         )
         .with_warnings(*removed.warnings)
+    )
+
+
+def only_what_replays(trace: Trace) -> Trace:
+    """Enough for a replay without what-ifs. Each thread's last burst stays, to mark its end."""
+    offsets = trace.bursts.offsets(len(trace.locations))
+    return trace.replace(
+        bursts=trace.bursts.take(offsets[1:][np.diff(offsets) > 0] - 1),
+        counters={},
+        regions=Regions(),
+        events=Events(),
+        samples=Samples(),
+        sample_counters={},
     )
 
 
