@@ -125,11 +125,18 @@ def record(
             return Recording((), code)
         outcome, remarks = _conclude(folder, code, others_running=launch.placement is not None)
         if gpu and outcome.path:
-            remarks += about_gpu_recording(files.read_processes(folder)[0], running=bool(launch.placement))
+            remarks += about_gpu_recording(
+                files.read_processes(folder)[0], running=bool(launch.placement)
+            )
         runs.append(outcome)
         warnings += [*_crowding_warnings(launch, cpu_clock), *remarks]
         if code or outcome.path is None:
             break
+    if len({done.clock for done in runs if done.path}) > 1:
+        warnings.append(
+            "the runs with more ranks than cores are in CPU time and the others in wall-clock "
+            "time; to compare their computation, record all with --clock cpu"
+        )
     return Recording(tuple(runs), code, tuple(warnings))
 
 

@@ -27,8 +27,9 @@ PROGRAMS = Path(__file__).resolve().parents[1] / "programs"
 TARGET_NS = {"C": 100, "Fortran": 100, "mpi4py": 300}
 
 
-def traced(folder: Path, ranks: int, program: Command) -> list[str | Path]:
-    return [*DIMSIM, "trace", "--force", "-n", str(ranks), "-o", folder / "run", "--", *program]
+def traced(folder: Path, ranks: int | None, program: Command) -> list[str | Path]:
+    count = [] if ranks is None else ["-n", str(ranks)]
+    return [*DIMSIM, "trace", "--force", *count, "-o", folder / "run", "--", *program]
 
 
 def compiled(mpi: Mpi, source: str, folder: Path) -> Path:
@@ -46,6 +47,8 @@ def looping_programs(folder: Path) -> Iterator[tuple[str, Mpi, Command]]:
             mpi = find_mpi(python)
             yield "C", mpi, [compiled(mpi, "call_cost.c", folder)]
             yield "mpi4py", mpi, [*python, PROGRAMS / "call_cost.py"]
+            if shutil.which(f"mpifort.{family}"):  # PyPI's MPICH has no Fortran
+                mpi = find_mpi(named=f"mpifort.{family}")
             yield "Fortran", mpi, [compiled(mpi, "call_cost.f90", folder)]
         except CannotRecordError as error:
             print(f"left out: {error}", file=sys.stderr)
@@ -58,8 +61,7 @@ def call_costs(folder: Path, repeats: int) -> None:
         os.environ.update(mpi.environment())
         times: dict[str, tuple[list[float], list[float]]] = {}
         for _ in range(repeats):
-            commands = ([*mpi.launch_command(1), *program], traced(folder, 1, program))
-            for side, command in enumerate(commands):
+            for side, command in enumerate((program, traced(folder, None, program))):
                 for loop, ns in re.findall(r"(?m)^(.+): +([\d.]+)$", run_once(command).output):
                     times.setdefault(loop, ([], []))[side].append(float(ns))
         stored = sum(path.stat().st_size for path in (folder / "run").iterdir())
@@ -140,7 +142,7 @@ def crowding_error(folder: Path, repeats: int, lammps: Command | None) -> None:
         for turn, side in np.ndindex(repeats, 2):
             run_once([*one_core * side, *traced(folder, 2, program)], folder)
             figures[turn, side] = compute_and_prediction(folder / "run")
-        roomy, crowded = np.median(figures, axis=0)
+        roomy, crowded = figures.min(axis=0)  # noise only adds
         errors = (f"{100 * (crowded[i] / roomy[i] - 1):+.1f} %" for i in (0, 1))
         rows.append([name, f"{roomy[2] / 1e3:,.0f}", *errors])
     print_rows(["Program", "Typical burst (µs)", "Compute time", "Predicted run time"], rows)

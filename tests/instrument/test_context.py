@@ -71,6 +71,14 @@ def test_openmp_threads_work_only_in_their_share(tmp_path, compiler):
     assert {"OpenMP wait", "OpenMP fork and join"} <= set(run.overhead_names)
 
 
+def test_more_openmp_threads_than_cores_are_named(tmp_path):
+    program, ranks = built("hybrid.c", "mpich", "-fopenmp"), os.cpu_count() // 2 + 1
+    if ranks > 9:
+        pytest.skip("needs a machine that a few ranks can crowd")
+    run = recorded(tmp_path / "run", program, ranks=ranks)
+    assert any(text.startswith(f"{2 * ranks} threads ran on") for text in run.warnings)
+
+
 @pytest.fixture
 def perf_events():
     if not counters.plan_counters(["page-faults"]).sets:
@@ -114,22 +122,24 @@ def test_more_ranks_than_cores_gives_cpu_time(tmp_path, cli):
         *support.DIMSIM,
         "trace",
         "-n",
-        4,
+        "1,4",
         "-o",
         tmp_path / "run",
         built("cases.c"),
         "uneven",
     ]
     one_core = min(os.sched_getaffinity(0))
-    assert "-m MACHINE" in support.run(["taskset", "-c", one_core, *command]).stderr
-    run = support.load(tmp_path / "run")
+    said = support.run(["taskset", "-c", one_core, *command]).stderr
+    assert "-m MACHINE" in said and "record all with --clock cpu" in said
+    assert support.load(tmp_path / "run-1").timing == "measured"
+    run = support.load(tmp_path / "run-4")
     assert (run.timing, run.runtime_s, run.metadata["clock"]) == ("bursts_only", None, "cpu")
     assert any("under 100 µs" in warning for warning in run.warnings)
     assert not run.calls.duration.any()
     long = run.bursts.take(run.bursts.duration > 4 * MS)
     per_rank = [np.median(long.duration[long.location == rank]) / MS for rank in range(4)]
     assert per_rank == pytest.approx([5, 10, 15, 20], abs=1)
-    predicted = cli("simulate", tmp_path / "run", "-m", "ideal", "--json").json
+    predicted = cli("simulate", run.source, "-m", "ideal", "--json").json
     assert predicted["runtime_s"] == pytest.approx(0.08, rel=0.25)
     assert predicted["measured_runtime_s"] is None
 

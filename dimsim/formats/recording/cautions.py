@@ -48,10 +48,15 @@ def about_clocks(trace: Trace, processes: list[Process]) -> Iterator[str]:
         )
         return
     cores = {process.host: process.facts["cores"] for process in processes}
-    for host, count in Counter(process.host for process in processes).items():
+    teams = "OpenMP fork and join" in trace.overhead_names
+    running: Counter[str] = Counter()
+    for process in processes:
+        running[process.host] += len(process.threads) if teams else 1
+    what = "threads" if teams else "processes"
+    for host, count in running.items():
         if count > cores[host]:
             yield (
-                f"{count} processes ran on the {cores[host]} cores of {host}, so bursts may "
+                f"{count} {what} ran on the {cores[host]} cores of {host}, so bursts may "
                 "include time spent waiting for a core; record with --clock cpu"
             )
             return

@@ -2,7 +2,7 @@
  * the same, so making one costs no extra message. */
 #include "recorder.h"
 
-enum { NO_PARENT = -1, UNKNOWN_GROUP = -1, MAX_ID = 0xffffff };
+enum { NO_PARENT = -1, UNKNOWN_GROUP = -1, MAX_ID = 0xffffff, PIECE = 1024 };
 
 /* Processes are named by their place in the world or in the far side of a link to another job. */
 typedef struct Known { int id; MPI_Group group; struct Known *next; } Known;
@@ -26,21 +26,21 @@ static void name_members(MPI_Group group, int size, int *within, int *place) {
 }
 
 /* Writes runs of [known group, first, count, stride], and frees the group. */
-static void define_members(const char *key, MPI_Group group) {
+static void write_members(FILE *text, const char *key, MPI_Group group) {
     int size;
     PMPI_Group_size(group, &size);
     int *within = malloc(2 * size * sizeof *within), *place = within + size;
     name_members(group, size, within, place);
     PMPI_Group_free(&group);
-    define_more(",\"%s\":[", key);
+    fprintf(text, ",\"%s\":[", key);
     for (int first = 0, end; first < size; first = end) {
         int stride = first + 1 < size ? place[first + 1] - place[first] : 0;
         for (end = first + 1; end < size; end++)
             if (within[end] != within[first] || place[end] - place[end - 1] != stride) break;
-        define_more("%s[%d,%d,%d,%d]", first ? "," : "", within[first], place[first], end - first,
-                    stride);
+        fprintf(text, "%s[%d,%d,%d,%d]", first ? "," : "", within[first], place[first], end - first,
+                stride);
     }
-    define_more("]");
+    fprintf(text, "]");
     free(within);
 }
 
@@ -72,8 +72,8 @@ static Communicator *add(MPI_Comm comm, Communicator like) {
     return c;
 }
 
-/* Leaves the definition open for the caller to add to and end. */
-static Communicator *describe(MPI_Comm comm, int parent, int tag) {
+/* `more` holds further keys of the definition. */
+static Communicator *describe(MPI_Comm comm, int parent, int tag, const char *more) {
     Communicator facts = {0};
     MPI_Group group;
     int inter;
@@ -83,14 +83,21 @@ static Communicator *describe(MPI_Comm comm, int parent, int tag) {
     facts.peers = facts.size;
     if ((facts.inter = inter)) PMPI_Comm_remote_size(comm, &facts.peers);
     Communicator *c = add(comm, facts);
-    define_begin();
-    define_more("\"is\":\"communicator\",\"id\":%d,\"parent\":%d,\"tag\":%d", c->id, parent, tag);
+    char *members;
+    size_t bytes;
+    FILE *text = open_memstream(&members, &bytes);
     PMPI_Comm_group(comm, &group);
-    define_members("members", group);
+    write_members(text, "members", group);
     if (inter) {
         PMPI_Comm_remote_group(comm, &group);
-        define_members("remote", group);
+        write_members(text, "remote", group);
     }
+    fclose(text);
+    define_begin();
+    define_more("\"is\":\"communicator\",\"id\":%d,\"parent\":%d,\"tag\":%d%s", c->id, parent, tag, more);
+    for (size_t at = 0; at < bytes; at += PIECE) define_more("%.*s", PIECE, members + at);
+    define_end();
+    free(members);
     return c;
 }
 
@@ -117,25 +124,19 @@ Communicator *communicator(MPI_Comm comm) {
     table_lock(&table);
     Communicator *c = (Communicator *)*table_find(&table, (uintptr_t)comm);
     table_unlock(&table);
-    if (c) return c;
-    c = describe(comm, NO_PARENT, -1);
-    define_end();
-    return c;
+    return c ? c : describe(comm, NO_PARENT, -1, "");
 }
 
 /* Every member of the parent took part, though some may have got no communicator. */
 void made_from(Stream *s, MPI_Comm parent, MPI_Comm made) {
     symmetric(s, 0, SETUP, parent, 0);
-    if (made == MPI_COMM_NULL) return;
-    describe(made, communicator(parent)->id, -1);
-    define_end();
+    if (made != MPI_COMM_NULL) describe(made, communicator(parent)->id, -1, "");
 }
 
 /* Only the new communicator's members took part. */
 void made_among(Stream *s, MPI_Comm parent, MPI_Comm made, int tag) {
     if (made == MPI_COMM_NULL) return;
-    describe(made, parent == MPI_COMM_NULL ? NO_PARENT : communicator(parent)->id, tag);
-    define_end();
+    describe(made, parent == MPI_COMM_NULL ? NO_PARENT : communicator(parent)->id, tag, "");
     symmetric(s, 0, SETUP, made, 0);
 }
 
@@ -163,9 +164,8 @@ void made_link(Stream *s, MPI_Comm made, Word token, Word time, int side) {
     if (made == MPI_COMM_NULL) return;
     MPI_Group remote;
     PMPI_Comm_remote_group(made, &remote);
-    Communicator *c = describe(made, NO_PARENT, -1);
-    define_more(",\"link\":\"%lx\",\"time\":%lu,\"side\":%d", token, time, side);
-    learn_group(c->id, remote);
-    define_end();
+    char link[96];
+    snprintf(link, sizeof link, ",\"link\":\"%lx\",\"time\":%lu,\"side\":%d", token, time, side);
+    learn_group(describe(made, NO_PARENT, -1, link)->id, remote);
     symmetric(s, 0, SETUP, made, 0);
 }

@@ -77,6 +77,8 @@ static void write_line(void) {
     line_bytes = 0;
 }
 
+/* Until define_end, call neither MPI nor malloc: a thread that the sampler stopped inside them may
+ * be waiting here with their locks held. */
 void define_begin(void) {
     pthread_mutex_lock(&defining);
     line[line_bytes++] = '{';
