@@ -16,7 +16,7 @@ cdef extern from "lanes.h" nogil:
     enum:
         SWITCH_TO, OCCUPY, CATCH_UP, NOTE, SEND_NOW, START
         JOIN_FIRST, JOIN_ALIKE, JOIN_RIVAL, JOIN_END, RECORD
-        FIXED, RATE, NARROW, WIDE, LOOK_AHEAD
+        FIXED, RATE, NARROW, WIDE_VECTORS
 
     struct Step:
         double amount, bytes
@@ -37,7 +37,8 @@ cdef enum:
     STEPS_PER_TURN = 256  # a sender that never waits would otherwise fill memory with its messages
     MOST_STEPS_IN_A_TURN = 4 * (STEPS_PER_TURN + 2)
     SHORT_TAPE = 512  # for one block: it stays in the nearest cache
-    LONG_TAPE = 32768  # for several: each block's times come back into the cache once per tape
+    LONGEST_CHASE = 8  # turns; more would let two ranks run far ahead of a third that they send to
+    LONG_TAPE = 8192  # for several: each block's times come back into the cache once per tape
 
 VECTOR_LANES = widest_vector()
 
@@ -60,6 +61,7 @@ cdef class Pass:
     cdef double[::1] operation_ends
     cdef const uint8_t[::1] terms  # of each cost class
     cdef bint recording
+    cdef vector[int32_t] next_round
     cdef vector[Step] tape
     cdef Step* next_step
     cdef Step* full
@@ -67,7 +69,8 @@ cdef class Pass:
     def __init__(self, Program program, coefficients, operation_ends):
         self.program, self.processes = program, program.processes.size()
         self.lanes, self.vector_lanes = coefficients.shape[2], min(VECTOR_LANES, widest_vector())
-        self.width = 1 if self.lanes == 1 else NARROW if self.lanes <= NARROW else WIDE
+        wide = WIDE_VECTORS * self.vector_lanes
+        self.width = 1 if self.lanes == 1 else NARROW if self.lanes <= NARROW else wide
         blocks, rows = (self.lanes + self.width - 1) // self.width, 2 * len(coefficients)
         own = aligned((blocks, rows, self.width))
         for block in range(blocks):
@@ -80,7 +83,7 @@ cdef class Pass:
         if self.recording:
             self.operation_ends = operation_ends
         cdef size_t length = LONG_TAPE if blocks > 1 else SHORT_TAPE
-        self.tape.resize(length + MOST_STEPS_IN_A_TURN + LOOK_AHEAD)
+        self.tape.resize(length + MOST_STEPS_IN_A_TURN)
         self.next_step, self.full = self.tape.data(), self.tape.data() + length
 
     def run(self):
@@ -88,17 +91,32 @@ cdef class Pass:
         cdef size_t index
         with nogil:
             for index in range(self.program.processes.size()):
-                self.program.woken.push_back(index)
-            while not self.program.woken.empty():
+                self.next_round.push_back(index)
+            while not self.next_round.empty():
                 ready.clear()
-                ready.swap(self.program.woken)
+                ready.swap(self.next_round)
                 for index in range(ready.size()):
-                    self.take_turn(ready[index])
-                    if self.next_step >= self.full:
-                        self.play()
+                    self.chase(ready[index])
             self.play()
         clocks = np.asarray(self.state)[:, : self.processes].transpose(1, 0, 2)
         return clocks.reshape(self.processes, -1)[:, : self.lanes]
+
+    cdef inline int chase(self, int32_t index) except -1 nogil:
+        """A turn, then those it wakes: they take its messages while these are in the cache."""
+        cdef vector[int32_t]* woken = &self.program.woken
+        cdef int turn
+        woken.push_back(index)
+        for turn in range(LONGEST_CHASE if self.width > NARROW else 1):
+            index = woken.back()
+            woken.pop_back()
+            self.take_turn(index)
+            if self.next_step >= self.full:
+                self.play()
+            if woken.empty() or woken.size() > LONGEST_CHASE:
+                break
+        self.next_round.insert(self.next_round.end(), woken.begin(), woken.end())
+        woken.clear()
+        return 0
 
     cdef int play(self) except -1 nogil:
         cdef Block block
@@ -157,7 +175,7 @@ cdef class Pass:
             if process.waiting:
                 break
         else:
-            self.program.woken.push_back(index)
+            self.next_round.push_back(index)
         return self.program.poll(steps + 1)
 
     cdef inline int act(self, int32_t index, Process* process) except -1 nogil:

@@ -32,8 +32,6 @@ struct Step {
     bool pure_wire;  // the transfer takes bytes x rate, and nothing else
 };
 
-enum { LOOK_AHEAD = 6 };  // a tape must have so many readable steps beyond its end
-
 struct Block {
     double *state;               // rows of times: the clocks, then three for each slot
     const double *coefficients;  // two rows a cost class: fixed, then rate
@@ -65,10 +63,6 @@ static inline __attribute__((always_inline)) void play(const Step *step, const S
     EACH_VECTOR clock[v] = home[v];
 
     for (; step != end; ++step) {
-        if (VECTORS > 1) {
-            const char *soon = (const char *)(state + (int64_t)step[LOOK_AHEAD].row * VECTORS);
-            for (size_t line = 0; line < sizeof clock; line += 64) __builtin_prefetch(soon + line);
-        }
         if (step->terms) {
             const Vector *cost = costs + (int64_t)step->cost * 2 * VECTORS;
             const double amount = step->amount;
@@ -145,14 +139,15 @@ static inline __attribute__((always_inline)) void play(const Step *step, const S
     EACH_VECTOR home[v] = clock[v];
 }
 
-enum { NARROW = 8, WIDE = 32 };  // lanes in a block; one machine alone has a block of one
+// A block is one machine, NARROW machines, or as many as WIDE_VECTORS registers hold.
+enum { NARROW = 8, WIDE_VECTORS = 8 };
 
-#define PLAYER(name, LANES)                                                                        \
-    static void name(int width, const Step *steps, const Step *end, const Block &block) {          \
-        if (width == NARROW)                                                                       \
-            play<LANES, NARROW / LANES>(steps, end, block);                             \
-        else                                                                                       \
-            play<LANES, WIDE / LANES>(steps, end, block);                               \
+#define PLAYER(name, LANES)                                                               \
+    static void name(int width, const Step *steps, const Step *end, const Block &block) { \
+        if (width == NARROW)                                                              \
+            play<LANES, NARROW / LANES>(steps, end, block);                               \
+        else                                                                              \
+            play<LANES, WIDE_VECTORS>(steps, end, block);                                 \
     }
 
 PLAYER(play_anywhere, 2)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -118,17 +119,24 @@ def explain(
     if trials is None or not trials.runtime_s:
         return found
     after_end_s = trials.runtime_s - trials.baseline.rank_end_ns.mean() / 1e9
-    gains = code_gains(trials, idle_s=found.waiting_s / trace.ranks + after_end_s)
-    felt = sensitivities(trials)
+    with ThreadPoolExecutor(2) as others:
+        try:
+            limits = others.submit(tolerances, trials, list(dict.fromkeys(shares)))
+            slopes = others.submit(sensitivities, trials)
+            gains = code_gains(trials, idle_s=found.waiting_s / trace.ranks + after_end_s)
+            advice = ranked_advice(trials, gains, found.run)
+            felt, tolerated = slopes.result(), limits.result()
+        finally:
+            trials.stop.set()
     caveats = [*_flattening(trials.machine), *_unused_network(trials), *_jumpiness(felt)]
     return replace(
         found,
         machine=trials.machine,
         replayed_runtime_s=trials.runtime_s,
         sensitivities=felt,
-        tolerances=tolerances(trials, list(dict.fromkeys(shares))),
+        tolerances=tolerated,
         code=gains,
-        advice=ranked_advice(trials, gains, found.run),
+        advice=advice,
         warnings=tuple(dict.fromkeys([*found.warnings, *caveats])),
     )
 

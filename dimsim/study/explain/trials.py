@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from threading import Event
 from typing import Any
 
 from dimsim.machine import Machine
@@ -22,6 +23,7 @@ class Trials:
         self.machine = machine
         self.baseline = baseline
         self.runtime_s = baseline.runtime_ns / 1e9
+        self.stop = Event()  # ends the replays that other threads are in
         self._key = workload_key(machine), shape_of(machine)
 
     def is_cheap(self, settings: Settings) -> bool:
@@ -42,7 +44,8 @@ class Trials:
         ]
         if together:
             plan = self.baseline.plan
-            ends = run_lanes(plan, plan.coefficients([self._placed(machines[i]) for i in together]))
+            coefficients = plan.coefficients([self._placed(machines[at]) for at in together])
+            ends = run_lanes(plan, coefficients, self.stop)
             times |= dict(
                 zip(together, runtime_ns(self.baseline.trace, ends).tolist(), strict=True)
             )
@@ -63,8 +66,11 @@ class Trials:
         )
 
     def _alone_ns(self, machine: Machine) -> float:
+        if self.stop.is_set():
+            raise KeyboardInterrupt
         if self._shares_plan(machine):
-            ends = run(self.baseline.plan, self._placed(machine)).process_end_ns
+            ends = run(self.baseline.plan, self._placed(machine), stop=self.stop).process_end_ns
             return float(runtime_ns(self.baseline.trace, ends))
         workload = apply_whatifs(self.trace, machine)
-        return replay(workload.trace, workload.placed(machine), workload.durations).runtime_ns
+        placed = workload.placed(machine)
+        return replay(workload.trace, placed, workload.durations, stop=self.stop).runtime_ns
