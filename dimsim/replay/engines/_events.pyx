@@ -15,7 +15,17 @@ from dimsim.replay.engines._network cimport *
 from dimsim.replay.engines._program cimport *
 
 
+cdef enum:  # as in moments.py
+    DEPTH_SHIFT = 47
+    DEEPEST = 8191
+
+cdef struct Moment:
+    double time
+    int64_t depth
+
 cdef struct Times:
+    Moment start
+    int64_t post_depth
     double of[4]  # POSTED, SENT, ARRIVED, ISSUED
     double duration
 
@@ -27,12 +37,22 @@ cdef enum:  # how far a process is with its current step
     DONE, FETCHED, PAID
 
 
+cdef inline void catch_up(Moment* moment, double time, int64_t depth) noexcept nogil:
+    if time > moment.time or (time == moment.time and depth > moment.depth):
+        moment.time, moment.depth = time, depth
+
+
+cdef inline void set_depth(Slot* slot, int64_t depth) noexcept nogil:
+    slot.order = depth << DEPTH_SHIFT | slot.order & (<int64_t> 1 << DEPTH_SHIFT) - 1
+
+
 @cython.final
 cdef class Loop:
     cdef Program program
     cdef Network network
     cdef Calendar calendar
     cdef vector[Times] times
+    cdef vector[Moment] moments  # of each process
     cdef vector[Parts] parts
     cdef double send_buffers[6]  # by way
     cdef unsigned split_ways
@@ -54,6 +74,7 @@ cdef class Loop:
         self.program, self.network, self.coefficients = program, network, coefficients
         network.program, network.calendar = program, &self.calendar
         self.clocks, self.computing_from, self.computing_until = np.zeros((3, processes))
+        self.moments.resize(processes)
         self.stage, self.has_cpu = np.zeros((2, processes), np.uint8)
         self.recording, self.shares_cpus = operation_ends is not None, cpus is not None
         self.async_progress = async_progress
@@ -190,13 +211,16 @@ cdef class Loop:
         cdef Times* times = &self.times[process.slot]
         cdef double now = self.clocks[index]
         cdef int what = process.action - WAIT_POSTED
+        cdef Moment* moment = &self.moments[index]
+        catch_up(moment, now, 0)
         if process.action == POST:
-            times.of[POSTED] = now
+            times.of[POSTED], times.post_depth = now, moment.depth
             self.program.happen(process.slot, POSTED)
             if has_happened(slot, ISSUED) and slot.gated:
                 self.shake_hands(process.slot)
         elif process.action == SEND:
-            times.of[ISSUED], slot.order = now, process.order
+            times.of[ISSUED], times.start, slot.order = now, moment[0], process.order
+            set_depth(slot, moment.depth)
             times.duration = self.cost(slot.tariff + WIRE, slot.bytes)
             slot.happened |= 1 << ISSUED
             slot.uses += 1
@@ -210,9 +234,15 @@ cdef class Loop:
             self.join(index, process, now)
         elif has_happened(slot, what):
             self.clocks[index] = max(now, times.of[what])
+            catch_up(moment, self.clocks[index], 0)
+            if what == POSTED:
+                catch_up(moment, times.of[POSTED], times.post_depth)
+            else:
+                catch_up(moment, times.start.time, times.start.depth)
         else:
             self.program.wait(index, what)
             return 0
+        moment.depth += moment.depth < DEEPEST
         return 1
 
     cdef int join(self, int32_t rank, Process* process, double now) except -1 nogil:
@@ -222,10 +252,14 @@ cdef class Loop:
         if slot.arrivals == 0 or now > latest or (now == latest and rank > slot.lead):
             times.of[ISSUED], slot.lead, slot.order = now, rank, process.order
             times.duration = self.cost(process.cost, 0)
+        if slot.arrivals == 0:
+            times.start = self.moments[rank]
+        catch_up(&times.start, now, self.moments[rank].depth)
         slot.arrivals += 1
         if slot.arrivals < slot.members:
             return 0
         slot.uses += 1
+        set_depth(slot, times.start.depth)
         return self.begin(process.slot, times.of[ISSUED])
 
     cdef inline bint is_carried(self, const Slot* slot) noexcept nogil:
@@ -255,7 +289,11 @@ cdef class Loop:
 
     cdef int shake_hands(self, int32_t index) except -1 nogil:
         cdef double leg = self.leg(index)
-        cdef double asked = max(self.times[index].of[ISSUED] + leg, self.times[index].of[POSTED])
+        cdef Times* times = &self.times[index]
+        catch_up(&times.start, times.of[ISSUED] + leg, 0)
+        catch_up(&times.start, times.of[POSTED], times.post_depth)
+        set_depth(&self.program.slots[index], times.start.depth)
+        cdef double asked = times.start.time
         if self.async_progress:
             return self.begin(index, asked + leg)
         return self.schedule(asked, ASK, index)

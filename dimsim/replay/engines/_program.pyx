@@ -23,7 +23,7 @@ cdef extern from "<chrono>":
     double monotonic_seconds() noexcept nogil
 
 cdef enum:
-    STEP_BITS = 26  # of a tie-breaking order; a schedule has fewer steps than this holds
+    STEP_BITS = 16  # as in moments.py
     WORK_BETWEEN_LOOKS = 50_000
 
 cdef double SECONDS_BETWEEN_POLLS = 0.1

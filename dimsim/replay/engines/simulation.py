@@ -9,6 +9,7 @@ import numpy as np
 import simpy
 
 from dimsim.replay.engines.clock import Clock, Phase
+from dimsim.replay.engines.moments import NEVER, Moment
 from dimsim.replay.engines.steps import Exchange, Step, StepReader
 from dimsim.replay.plan import Action, Plan, Tariff
 from dimsim.trace.table import Column
@@ -68,7 +69,7 @@ class Simulation:
         """A rank keeps its CPU until it has to wait."""
         clock, nodes = self._clock, self._plan.layout.node
         cpus = self._cpus[nodes[process]] if self._cpus and process < len(nodes) else None
-        cpu = None
+        cpu, moment = None, NEVER
         yield clock.after(0, Phase.TURN, process)
         for step in self._reader.steps(process):
             self.stuck[process] = step.operation
@@ -82,13 +83,21 @@ class Simulation:
                 if self._plan.operations.position[step.operation] % 2 == 0:
                     self._bursts[process] = (clock.now, done)
                 yield done
-            awaited = self._act(process, step)
+            moment = moment.at(clock.now)
+            awaited = self._act(process, step, moment)
             if awaited and not awaited.triggered:
                 if cpus and cpu:
                     cpus.release(cpu)
                     cpu = None
                 yield awaited
                 yield clock.after(0, Phase.TURN, process)
+            if awaited:
+                cause = (
+                    step.exchange.post if step.action == Action.WAIT_POSTED else step.exchange.start
+                )
+                moment = moment.at(clock.now, cause)
+            if step.action != Action.BUSY:
+                moment = moment.following()
             if self._operation_ends is not None:
                 self._operation_ends[step.operation] = clock.now
         if cpus and cpu:
@@ -96,20 +105,22 @@ class Simulation:
         self.stuck.pop(process, None)
         self._ends[process] = clock.now
 
-    def _act(self, process: int, step: Step) -> simpy.Event | None:
+    def _act(self, process: int, step: Step, moment: Moment) -> simpy.Event | None:
         """Does the step's action, and returns what it has to wait for."""
         exchange: Exchange = step.exchange
         match step.action:
             case Action.POST:
+                exchange.post = moment
                 exchange.posted.succeed()
             case Action.SEND:
-                exchange.order = step.order
-                self._clock.process(self._transfer(exchange))
+                exchange.start, exchange.order = moment, moment.order(step.order)
+                self._clock.process(self._transfer(exchange, step.order))
             case Action.JOIN:
                 self._arrivals[exchange].append((self._clock.now, process, step))
+                exchange.start = max(exchange.start, moment)
                 if len(self._arrivals[exchange]) == exchange.members:
                     *_, lead = max(self._arrivals.pop(exchange))
-                    exchange.order = lead.order
+                    exchange.order = exchange.start.order(lead.order)
                     self._clock.process(self._join(exchange, self._cost(lead.cost)))
             case Action.WAIT_POSTED:
                 return exchange.posted
@@ -119,7 +130,7 @@ class Simulation:
                 return exchange.arrived
         return None
 
-    def _transfer(self, exchange: Exchange) -> Activity:
+    def _transfer(self, exchange: Exchange, place: int) -> Activity:
         clock, tariff = self._clock, exchange.tariff
         delay = self._network.delay(exchange) if exchange.way in self._network.ways else 0.0
         tail = 0.0
@@ -128,6 +139,8 @@ class Simulation:
             leg = self._cost(tariff + Tariff.HANDSHAKE) + delay
             yield clock.timeout(leg)
             yield exchange.posted
+            exchange.start = exchange.start.at(clock.now, exchange.post)
+            exchange.order = exchange.start.order(place)
             yield from self._until_in_mpi(exchange.destination, Phase.ASK, exchange.order)
             yield clock.timeout(leg)
             yield from self._until_in_mpi(exchange.source, Phase.ANSWER, exchange.order)

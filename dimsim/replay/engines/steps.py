@@ -8,11 +8,10 @@ from typing import Any, NamedTuple
 
 import simpy
 
+from dimsim.replay.engines.moments import NEVER, STEP_BITS, Moment
 from dimsim.replay.plan import NO_COST, Action, Plan, Tariff, Way
 from dimsim.trace.table import Table
 from dimsim.trace.tables import NONE
-
-_STEP_BITS = 26
 
 
 @dataclass(eq=False, slots=True)
@@ -30,7 +29,9 @@ class Exchange:
     way: int = Way.FREE
     gated: bool = False
     members: int = 0
-    order: int = 0  # breaks ties: its place in the plan
+    order: int = 0  # breaks ties
+    post: Moment = NEVER
+    start: Moment = NEVER  # when nothing but the network holds it back
 
 
 class Step(NamedTuple):
@@ -62,7 +63,7 @@ class StepReader:
             if action in (Action.BUSY, Action.EXPAND):
                 yield Step(at, Action.BUSY, cost, amount)
             else:
-                yield Step(at, action, cost, amount, self._planned(target), at << _STEP_BITS)
+                yield Step(at, action, cost, amount, self._planned(target), at << STEP_BITS)
             if action == Action.EXPAND:
                 yield from self._schedule(at, target)
 
@@ -93,7 +94,7 @@ class StepReader:
                 yield Step(at, Action.POST, exchange=incoming)
             if step["send_to"] != NONE:
                 outgoing = self._addressed(member, step)
-                cost, order = outgoing.tariff + Tariff.SEND, (at << _STEP_BITS) + number
+                cost, order = outgoing.tariff + Tariff.SEND, (at << STEP_BITS) + number
                 yield Step(at, Action.SEND, cost, outgoing.bytes, outgoing, order)
                 yield Step(at, Action.BUSY, outgoing.tariff + Tariff.AFTER_SEND)
             if incoming:
