@@ -1,5 +1,6 @@
 """Write a trace in the format that its file name asks for."""
 
+import os
 from importlib import import_module
 from pathlib import Path
 
@@ -42,6 +43,16 @@ def format_for(path: StrPath, format: str | None = None) -> str:
             f"cannot tell the format from the name; end it in one of {', '.join(_ENDINGS)}", path
         )
     return "dimsim"
+
+
+def refuse_to_replace(source: StrPath, path: StrPath) -> None:
+    """A prediction must not take the place of its trace, nor of that trace's .pcf and .row."""
+
+    def unpacked(own: StrPath) -> str:
+        return os.path.realpath(own).removesuffix(".gz")
+
+    if unpacked(source) == unpacked(path):
+        raise InputError("this would overwrite the trace being replayed; choose another name", path)
 
 
 def save(trace: Trace | StrPath, path: StrPath, format: str | None = None) -> tuple[str, ...]:

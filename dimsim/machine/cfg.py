@@ -26,11 +26,12 @@ _NODE_KEYS = ("cpus", "ratio", "latency", "links", "intranode", "wan_latency")
 _SITE_KEYS = ("bandwidth", "buses", "collectives")
 
 
-def parse_cfg(text: str, path: StrPath) -> Machine:
+def parse_cfg(text: str, path: StrPath, collectives: StrPath | None = None) -> Machine:
+    """`collectives` takes the place of the collectives file that the text names."""
     records = read_records(text, path)
     warnings = _unmodelled(records)
     environments = _environments(records, path)
-    tuning = _collectives_file(records, len(environments))
+    tuning = _collectives_file(records, len(environments), collectives)
     sites = [_site(record, tuning) for record in environments]
     groups = _node_groups(records, environments, warnings)
     node: Any = groups[0]  # here none of their fields is None
@@ -120,10 +121,12 @@ def _environments(records: Records, path: StrPath) -> list[Record]:
     return found
 
 
-def _collectives_file(records: Records, machines: int) -> CollectivesFile:
+def _collectives_file(records: Records, machines: int, instead: StrPath | None) -> CollectivesFile:
     tuning = CollectivesFile(machines)
     record = _only(records["configuration files"])
-    if record and record.text("collectives"):
+    if instead is not None:
+        tuning.read(instead)
+    elif record and record.text("collectives"):
         path = _located(record, "collectives")
         if path is None:
             raise record.error(

@@ -4,7 +4,8 @@ import re
 from typing import Any
 
 from dimsim.errors import InputError
-from dimsim.files.reading import StrPath
+from dimsim.files.reading import StrPath, read_text
+from dimsim.machine.cfg import parse_cfg
 from dimsim.machine.hardware import UNLIMITED
 from dimsim.machine.machine import Machine
 
@@ -21,6 +22,7 @@ def machine_with_flags(
     per_node: int | None,
     fill_nodes: bool,
     interleaved: bool,
+    collectives: StrPath | None = None,
 ) -> Machine:
     settings: dict[str, Any] = {}
     if eager_limit is not None:
@@ -40,4 +42,6 @@ def machine_with_flags(
         settings |= {"placement.order": "block", "placement.ranks_per_node": per_node}
     if fill_nodes or interleaved:
         settings["placement.order"] = "fill" if fill_nodes else "cyclic"
-    return Machine.load(config).with_settings(settings)
+    if collectives is None:
+        return Machine.load(config).with_settings(settings)
+    return parse_cfg(read_text(config), config, collectives).with_settings(settings)

@@ -1,12 +1,41 @@
 """Mends a measured trace whose replay deadlocks although the run itself did not."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from dimsim.trace import NONE, MessageFlag, Messages, Trace
 from dimsim.trace.checks import impossible_messages
+from dimsim.trace.protocols import has_flag
+from dimsim.trace.table import Column
 
 
-def unlink_impossible(trace: Trace) -> tuple[Trace, int]:
+def repairs(trace: Trace, may_buffer: bool) -> Iterator[tuple[Trace, int, tuple[str, ...]]]:
+    """Mended traces to try, the least changed first, with the messages changed and the warnings."""
+    if not trace.partners_may_be_missing or not len(trace.messages):
+        return
+    trace, unlinked = _unlink_impossible(trace)
+    warnings: tuple[str, ...] = ()
+    if unlinked:
+        warnings = (
+            f"repaired: as recorded, the replay deadlocks, so the receives of {unlinked:,} "
+            "impossible messages do not wait for their sends; the replayed time is a lower bound",
+        )
+        yield trace, unlinked, warnings
+    if not (unlinked or may_buffer):
+        return
+    for sends in _buffered_sends(trace):
+        count = int(np.count_nonzero(sends))
+        flags = trace.messages.flags | sends * np.uint8(MessageFlag.BUFFERED)
+        warning = (
+            f"repaired: with this eager limit the replay deadlocks, so {count:,} sends do not "
+            "wait for their receives; the program relies on MPI buffering them"
+        )
+        mended = trace.replace(messages=trace.messages.replace(flags=flags))
+        yield mended, unlinked + count, (*warnings, warning)
+
+
+def _unlink_impossible(trace: Trace) -> tuple[Trace, int]:
     """Each message that arrived before it left becomes a lone send and a lone receive."""
     rows = impossible_messages(trace)
     messages, nothing = trace.messages, np.full(len(rows), NONE)
@@ -17,13 +46,12 @@ def unlink_impossible(trace: Trace) -> tuple[Trace, int]:
     return trace.replace(messages=Messages.concatenate([receives, sends])), len(rows)
 
 
-def buffer_early_sends(trace: Trace) -> tuple[Trace, int]:
-    """A send that really returned before its receive was posted does not wait for it."""
+def _buffered_sends(trace: Trace) -> Iterator[Column]:
+    """Masks: the sends that returned before their receive was posted, then all that MPI lets."""
     messages = trace.messages
-    early = (messages.send_done_call >= 0) & (messages.post_call >= 0)
-    if trace.timing == "bursts_only":  # no times to go by, but the recorded run did finish
-        early &= (messages.flags & MessageFlag.SYNCHRONOUS.value) == 0
-    else:
-        early &= trace.calls.end[messages.send_done_call] <= trace.calls.begin[messages.post_call]
-    flags = messages.flags | early * np.uint8(MessageFlag.BUFFERED)
-    return trace.replace(messages=messages.replace(flags=flags)), int(np.count_nonzero(early))
+    paired = (messages.send_done_call >= 0) & (messages.post_call >= 0)
+    early = np.zeros(len(messages), bool)
+    if trace.timing != "bursts_only":
+        early = trace.calls.end[messages.send_done_call] <= trace.calls.begin[messages.post_call]
+        yield paired & early
+    yield paired & (early | ~has_flag(trace, MessageFlag.SYNCHRONOUS))

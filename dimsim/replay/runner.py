@@ -7,14 +7,15 @@ import numpy as np
 
 from dimsim.errors import DimsimError, InputError
 from dimsim.machine import Machine
+from dimsim.machine.layout import Layout, shared_cpus
 from dimsim.replay.deadlock import explain_deadlock
 from dimsim.replay.engines import Outcome, StuckError, run
 from dimsim.replay.lowering import Durations, lower
 from dimsim.replay.networks import NetworkModel
 from dimsim.replay.plan import Plan
-from dimsim.replay.repair import buffer_early_sends, unlink_impossible
+from dimsim.replay.repair import repairs
 from dimsim.trace import Trace
-from dimsim.trace.checks import describe_collective, impossible_messages, irregular_collectives
+from dimsim.trace.checks import describe_collective, irregular_collectives
 from dimsim.trace.table import Column
 
 
@@ -70,30 +71,26 @@ def replay(
             return plan, stuck
 
     plan, outcome = attempt(trace)
+    warnings = _crowding(machine, plan.layout)
     if isinstance(outcome, Outcome):
-        return Replay(trace, machine, durations, plan, outcome)
-    really_ran = trace.partners_may_be_missing and len(trace.messages)
-    if really_ran and (follow_measured_protocol or len(impossible_messages(trace))):
-        mended, unlinked = unlink_impossible(trace)
-        mended, buffered = buffer_early_sends(mended)
-        mended_plan, second = attempt(mended)
-        if isinstance(second, Outcome):
-            warning = _repair_warning(unlinked, buffered)
-            return Replay(
-                mended, machine, durations, mended_plan, second, unlinked or buffered, (warning,)
-            )
-    raise explain_deadlock(trace, plan, outcome.operations)
+        return Replay(trace, machine, durations, plan, outcome, warnings=warnings)
+    mended = trace
+    for mended, count, said in repairs(trace, follow_measured_protocol):
+        plan, outcome = attempt(mended)
+        if isinstance(outcome, Outcome):
+            return Replay(mended, machine, durations, plan, outcome, count, warnings + said)
+    raise explain_deadlock(mended, plan, outcome.operations)
 
 
-def _repair_warning(unlinked: int, buffered: int) -> str:
-    if unlinked:
-        return (
-            f"repaired: as recorded, the replay deadlocks, so the receives of {unlinked:,} "
-            "impossible messages do not wait for their sends; the replayed time is a lower bound"
-        )
+def _crowding(machine: Machine, layout: Layout) -> tuple[str, ...]:
+    cpus = shared_cpus(machine, layout)
+    if cpus is None:
+        return ()
+    ranks = np.bincount(layout.node)
+    node = int(np.argmax(ranks / cpus))
     return (
-        f"repaired: with this eager limit the replay deadlocks, so {buffered:,} sends do not wait "
-        "for their receives; the program relies on MPI buffering them"
+        f"ranks outnumber CPUs and queue for them: node {node} has {ranks[node]} ranks, "
+        f"and its cpu.per_node is {cpus[node]}",
     )
 
 

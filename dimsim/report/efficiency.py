@@ -1,6 +1,6 @@
 """The efficiency table for the terminal, as CSV, and as a picture."""
 
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -8,12 +8,13 @@ from dimsim.files.reading import StrPath
 from dimsim.files.writing import write_csv
 from dimsim.report import terminal
 from dimsim.study.efficiency import EfficiencyTable
+from dimsim.study.factors import Factors
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _GOOD, _FAIR = 0.8, 0.6  # POP's customary thresholds
-_ALWAYS_SHOWN = ("parallel_efficiency", "load_balance", "serialisation", "transfer")
+_ALWAYS_SHOWN = [factor.name for factor in fields(Factors)]
 _TREE = (
     (1, "Parallel efficiency", "parallel_efficiency"),
     (2, "Load balance", "load_balance"),
@@ -82,7 +83,9 @@ def _gigahertz(hertz: float | None) -> str:
 
 def column_titles(table: EfficiencyTable) -> list[str]:
     sizes = [
-        str(run.ranks) if run.threads == run.ranks else f"{run.ranks} ({run.threads} threads)"
+        str(run.ranks)
+        + f" ({run.threads} threads)" * (run.threads != run.ranks)
+        + " (repaired)" * (run.repaired_messages > 0)
         for run in table.runs
     ]
     if len(set(sizes)) == len(sizes):

@@ -70,6 +70,11 @@ def efficiency(
         warnings += [f"{run.trace}: {text}" if len(sources) > 1 else text for text in own]
     runs.sort(key=lambda run: run.threads)
     runs = [_scaled(run, runs[0], weak) for run in runs]
+    if weak and len({run.threads / run.ranks for run in runs}) > 1:
+        warnings.append(
+            "these runs differ in threads per rank, but weak scaling takes the problem to grow "
+            "with the ranks alone"
+        )
     weakest, verdict = _verdict(runs[-1])
     return EfficiencyTable(
         runs, None if target is None else target.name, weak, window, weakest, verdict, warnings

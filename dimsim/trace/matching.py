@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dimsim.trace._matching import pair_in_order
+from dimsim.trace.checks import describe_collective
 from dimsim.trace.model import Trace
 from dimsim.trace.table import Column, Table, column
 from dimsim.trace.tables import NONE, Collectives, MessageFlag, Messages
@@ -106,6 +107,13 @@ def match_collectives(trace: Trace, *, starts_mid_run: bool = False) -> Trace:
     root = np.full(instances.sum(), NONE, np.int32)
     named = rows.root >= 0
     root[instance[named]] = rows.root[named]
+    disputed = np.flatnonzero(named & (rows.root != root[instance]))
+    if len(disputed):
+        trace = trace.with_warnings(
+            f"members name different roots in {len(np.unique(instance[disputed])):,} of the "
+            f"collectives; for one, {describe_collective(trace, int(disputed[0]))} names rank "
+            f"{rows.root[disputed[0]]}, but a replay takes rank {root[instance[disputed[0]]]}"
+        )
     return trace.replace(collectives=rows.replace(instance=instance, root=root[instance]))
 
 

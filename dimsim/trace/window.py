@@ -40,7 +40,11 @@ def select_window(trace: Trace, window: str) -> Trace:
     if ".." not in window:
         raise InputError(f"window {window!r}: expected whole, mpi, A..B (1s..2.5s) or region:NAME")
     begin, _, end = window.partition("..")
-    return cut_time(trace, _nanoseconds(begin, 0), _nanoseconds(end, trace.runtime_ns))
+    try:
+        span = _nanoseconds(begin, 0), _nanoseconds(end, trace.runtime_ns)
+    except InputError as error:
+        raise InputError(f"window {window!r}: {error.cause}") from None
+    return cut_time(trace, *span)
 
 
 def _nanoseconds(text: str, open_end: int) -> int:

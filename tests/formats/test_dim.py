@@ -130,3 +130,15 @@ def test_a_file_cut_at_any_byte_is_never_replayed_as_if_whole(read):
             with pytest.raises(dimsim.InputError):
                 dimsim.simulate(read(whole[:length]), "ideal")
     assert read(records[:-3]).truncated
+
+
+def test_an_ireduce_may_have_any_root_as_prv2dim_writes_it(read):
+    calls = (f"10:{rank}:0:10:1:-1074905265:0:8:8:{kind}\n" for rank in (0, 1) for kind in (0, 2))
+    trace = read(HEAD + "".join(calls))
+    assert trace.collectives.root.tolist() == [NONE, NONE]
+    assert dimsim.simulate(trace, "ethernet-1g").runtime_s > 0
+
+
+def test_members_that_disagree_on_the_root_are_pointed_out(read):
+    (warning,) = read(HEAD + "10:0:0:10:1:0:0:8:8:3\n10:1:0:10:1:1:0:8:8:3\n").warnings
+    assert "rank 0's MPI_Reduce (call 1) names rank 0, but a replay takes rank 1" in warning

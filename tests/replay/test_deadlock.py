@@ -110,3 +110,28 @@ def test_impossible_messages_are_counted_and_mended_only_when_they_deadlock():
     result = dimsim.simulate(skewed.measured(), "ideal")
     assert (result.irregularities.impossible_messages, result.repaired_messages) == (1, 0)
     assert result.rank_end_s == pytest.approx([10e-6, 10e-6])
+
+
+def test_sends_are_buffered_only_if_unlinking_is_not_enough():
+    program = Program(2)
+    program.send(0, 1, 100_000, tag=1, ns=US)  # returned at once, but waits 20 us in the replay
+    program.compute(1, 20 * US)
+    program.recv(1, 0, tag=1)
+    program.call(0, "MPI_Comm_rank", ns=19 * US)
+    for rank in (0, 1):
+        program.recv(rank, 1 - rank, ns=US)
+        program.compute(rank, 10 * US)
+        program.send(rank, 1 - rank)
+    result = dimsim.simulate(program.measured(), "ideal")
+    assert result.repaired_messages == 2
+    assert result.rank_end_s == pytest.approx([30e-6, 30e-6])
+
+
+def test_a_large_send_across_a_broadcast_that_its_root_left_early():
+    program = Program(2)
+    program.compute(0, 10 * US)
+    program.send(0, 1, 100_000, ns=US)
+    program.collective("bcast", 8, root=1)
+    program.recv(1, 0, ns=12 * US)
+    (run,) = dimsim.efficiency(program.measured()).runs
+    assert (run.ideal_runtime_s, run.repaired_messages) == (pytest.approx(10e-6), 1)

@@ -109,6 +109,39 @@ def test_ranks_take_turns_on_a_shared_cpu(ends):
     assert ends(program, placement__ranks_per_node=3, cpu__per_node=2) == [100, 100, 200]
 
 
+def test_shared_cpus_are_pointed_out():
+    program = Program(3)
+    program.collective("barrier")
+    crowded = machine("dimemas", placement__ranks_per_node=3, cpu__per_node=2)
+    (warning,) = dimsim.simulate(program.trace(), crowded).warnings
+    assert "node 0 has 3 ranks, and its cpu.per_node is 2" in warning
+
+
+def test_irecvs_release_parked_sends_in_the_order_of_posting(ends):
+    program = Program(3)
+    for sender in (1, 2):
+        program.send(sender, 0, SIZE)
+    program.compute(0, 100 * US)
+    first, second = program.irecv(0, 2), program.irecv(0, 1)
+    program.wait(0, first)
+    program.compute(0, 5000 * US)
+    program.wait(0, second)
+    assert ends(program, network__links=1) == [100 + 1000 + 5000 + 5, 100, 100]
+
+
+def test_a_send_does_not_go_before_the_one_that_led_to_it(ends):
+    program = Program(4)
+    program.send(2, 3, SIZE)
+    program.send(2, 0, 0)  # inside a node, at no cost
+    program.recv(0, 2)
+    program.send(0, 1, SIZE)
+    program.recv(1, 0)
+    program.recv(3, 2)
+    settings = {"network__latency": 0, "network__buses": 1, "intranode__bandwidth": "unlimited"}
+    found = ends(program, eager_limit="unlimited", placement__nodes=[0, 1, 0, 2], **settings)
+    assert found == [0, 2000, 0, 1000]
+
+
 def test_a_wan_has_one_link_and_a_line_takes_its_own_messages(ends):
     program = Program(2)
     for tag in (1, 2, 3):
@@ -127,6 +160,17 @@ def test_a_wan_has_one_link_and_a_line_takes_its_own_messages(ends):
     assert dimsim.simulate(program.trace(), dimsim.Machine.from_dict(data)).runtime_s == (
         pytest.approx(10e-6 + 20e-3 + 3e-3)
     )
+
+
+@pytest.mark.parametrize("name", ["run.prv.gz", "run.prv"])
+def test_a_prediction_does_not_overwrite_its_trace(cli, tmp_path, name):
+    program, trace = Program(2), tmp_path / "run.prv.gz"
+    program.compute(0, US)
+    dimsim.save(program.measured(), trace)
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    assert cli("simulate", trace, "-m", "ideal", "-o", tmp_path / name).code == 2
+    assert cli("dimemas", "--dim", trace, "-p", tmp_path / name, "ideal").code == 2
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
 @pytest.mark.parametrize("topology", ["none", "star"])

@@ -69,3 +69,13 @@ def test_a_translated_trace_replays_like_its_source():
         machine = dimsim.Machine.load(TRACES / f"dimemas/{name}.cfg")
         result = dimsim.simulate(trace, machine.with_settings(["eager_limit=32KiB"]))
         assert result.runtime_s * 1e9 == pytest.approx(times[f"{name}_runtime_ns"], abs=1)
+
+
+def test_a_collectives_file_on_the_command_line_and_flags_that_are_ignored(cli, tmp_path):
+    folder = CASES / "coll-file"
+    config = tmp_path / "machine.cfg"
+    config.write_text((folder / "machine.cfg").read_text().replace("collectives.txt", ""))
+    flags = ["-c", folder / "collectives.txt", "-w", "--pcf-file", "own.pcf", "--json"]
+    result = cli("dimemas", *flags, "--dim", folder / "trace.dim", config).json
+    assert_agrees(result["rank_end_s"], json.loads((folder / "expected.json").read_text()), config)
+    assert ["ignored" in warning for warning in result["warnings"]] == [True, True]

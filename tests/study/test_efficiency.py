@@ -65,10 +65,11 @@ def test_a_damaged_trace_is_marked_as_repaired(cli):
     table = cli("efficiency", TRACES / "hpcc/hpcc_4.prv.gz", "--json").json
     assert table["runs"][0]["repaired_messages"] == 6279
     assert sum("6,279" in warning for warning in table["warnings"]) == 2
+    assert "4 (repaired)" in cli("efficiency", TRACES / "hpcc/hpcc_4.prv.gz").out
 
 
 def alternating():
-    """Balanced in total, but each step waits for another rank: 30 + 30 us, and 20 us of transfer."""
+    """Balanced in total, but each step waits for another rank: 30 + 30 us, 20 us of transfer."""
     program = Program(2)
     for work in ((30, 10), (10, 30)):
         for rank in (0, 1):

@@ -12,6 +12,27 @@ _WITHOUT_EFFECT = (
     *("--asynch-read", "--disable-openmp", "--disable-cuda", "-d", "--debug", "--xtra-asserts"),
     *("--xtra-sched-debug", "--xtra-event-debug", "--xtra-paraver-debug"),
 )
+# Flags that ask for something that dimsim does not do: those that stand alone, and the rest.
+_IGNORED_SWITCHES = (
+    *("-w", "--logic-irecv-at-wait", "-P", "--prv-priorities"),
+    *("-C", "--critical-path-analysis", "--ideal-openmp"),
+)
+_IGNORED_OPTIONS = (
+    *("-y", "--prv-start-time", "-z", "--prv-end-time", "-T", "--stop-time", "--pcf-file"),
+    *("-e", "--monitorize-event", "-g", "--monitorize-event-output", "--clean-deadlocks"),
+    *(
+        "-s",
+        "--sched",
+        "-f",
+        "--fs",
+        "-r",
+        "--random",
+        "-I",
+        "--synthetic-io-app",
+        "-R",
+        "--reload",
+    ),
+)
 
 
 def command(
@@ -35,6 +56,9 @@ def command(
     latency: Annotated[
         float | None, typer.Option("--latency", "--lat", help="Between nodes, in seconds.")
     ] = None,
+    collectives: Annotated[
+        Path | None, typer.Option("-c", "--comms", help="A collectives file, not the .cfg's own.")
+    ] = None,
     per_node: Annotated[int | None, typer.Option("--process-per-node", "--ppn")] = None,
     fill_nodes: Annotated[bool, typer.Option("--fill-nodes")] = False,
     interleaved: Annotated[bool, typer.Option("--interleaved")] = False,
@@ -46,6 +70,8 @@ def command(
         typer.Option(*_WITHOUT_EFFECT, hidden=True),
     ] = False,
     no_buffer: Annotated[str, typer.Option("--asynch-max-buffer", hidden=True)] = "",
+    switch: Annotated[bool, typer.Option(*_IGNORED_SWITCHES, hidden=True)] = False,
+    values: Annotated[list[str] | None, typer.Option(*_IGNORED_OPTIONS, hidden=True)] = None,
     settings: SetOption = None,
     engine: EngineOption = "auto",
     window: WindowOption = "whole",
@@ -73,15 +99,25 @@ def command(
         per_node=per_node,
         fill_nodes=fill_nodes,
         interleaved=interleaved,
+        collectives=collectives,
     ).with_settings(settings or [])
     trace = trace or named_trace(config)
     if trace is None:
         raise InputError("it names no trace; give one with --dim", config)
-    result = simulate(trace, machine, engine=engine, window=window, predict_trace=bool(output))
     if output:
         from dimsim.formats.dim_states import with_dimemas_states
-        from dimsim.formats.saving import save
+        from dimsim.formats.saving import refuse_to_replace, save
 
+        refuse_to_replace(trace, output)
+    result = simulate(trace, machine, engine=engine, window=window, predict_trace=bool(output))
+    if switch:
+        result.warnings.append("-w, -P, -C and --ideal-openmp are ignored")
+    if values:
+        result.warnings.append(
+            f"ignored: the flags that were given {', '.join(map(repr, values))}; the trace is "
+            "replayed once, whole, without Dimemas's event monitor or its scheduler, I/O and noise models"
+        )
+    if output:
         run = with_dimemas_states(result.trace) if result.trace.format == "dim" else result.trace
         result.warnings.extend(save(run, output, "paraver"))
     time = f"{result.runtime_s:.9f}"

@@ -54,9 +54,10 @@ def command(
     target = unchanged.with_settings(settings or [])
     home = None if recorded_on is None else Machine.load(recorded_on)
     if output:
-        from dimsim.formats.saving import format_for, save
+        from dimsim.formats.saving import format_for, refuse_to_replace, save
 
         format_for(output)
+        refuse_to_replace(trace, output)
     if plot:
         from dimsim.report.figures import picture_format, save_figure
         from dimsim.report.links import links_figure

@@ -177,7 +177,9 @@ def _collectives(
     is_reduce = (scanned["operation"] == Operation.REDUCE) & (kind != _WAIT)
     if is_reduce.any():
         unknown = (named < 0) | (named >= ranks) | (_index_of(membership, first_pair + named) < 0)
-        refuse(is_reduce & unknown, "the root, {root}, is not a member of communicator {label}")
+        wrong = is_reduce & unknown & (kind != _START)
+        refuse(wrong, "the root, {root}, is not a member of communicator {label}")
+        named = np.where(is_reduce & unknown, NONE, named)  # prv2dim gives an Ireduce any number
 
     starts, waits = np.flatnonzero(kind == _START), np.flatnonzero(kind == _WAIT)
     oldest = pair_in_order(

@@ -17,8 +17,8 @@ from dimsim.trace.table import Column
 
 TariffsBetween = Callable[[Column, Column, Column], Column]
 
-_SHARES_A_NODE, _SPANS_NODES, _WHOLE_NANOSECONDS = 1, 2, 4
-_ENTRY_CLASSES = 8
+_SHARES_A_NODE, _SPANS_NODES, _SPANS_SITES, _WHOLE_NANOSECONDS = 1, 2, 4, 8
+_ENTRY_CLASSES = 16
 
 
 def add_collectives(builder: Builder, tariffs_between: TariffsBetween) -> None:
@@ -89,6 +89,7 @@ def _entry_costs(builder: Builder, instances: Instances) -> Column:
         members = trace.communicators[index]
         nodes = len(set(layout.node[members].tolist()))
         reach[index] = _SPANS_NODES * (nodes > 1) + _SHARES_A_NODE * (nodes < len(members))
+        reach[index] += _SPANS_SITES * (np.ptp(layout.site[members]) > 0)
     first = builder.add_costs(len(builder.kinds) * _ENTRY_CLASSES, _entry_coefficients)
     group = layout.group[instances.rank]
     return first + group * _ENTRY_CLASSES + reach[trace.collectives.communicator]
@@ -99,5 +100,6 @@ def _entry_coefficients(machine: Machine) -> list[tuple[float, float]]:
     for kind in node_kinds(machine):
         inside, across = latency_ns(kind.intranode.latency), latency_ns(kind.latency)
         exact = [0.0, inside, across, max(inside, across)]
+        exact += [max(latency, latency_ns(kind.wan_latency)) for latency in exact]
         rows += [(latency, 0.0) for latency in (*exact, *map(math.floor, exact))]
     return rows

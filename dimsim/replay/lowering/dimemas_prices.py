@@ -73,7 +73,6 @@ class Prices:
         )
         distinct = leads.take(first)
         self.count = len(first)
-        self._lead_group = lead_group[first]
         self._lead_site = builder.layout.site[lead_rank[first]]
         self._fullest = {
             int(index): self._fullest_nodes(builder.trace.communicators[index])
@@ -86,11 +85,13 @@ class Prices:
         self._inter_steps = np.zeros((self.count, sites, 2))
         self._intra_steps = np.zeros((self.count, sites, kinds, 2))
         self._intra_group = np.zeros((self.count, sites, kinds), np.int64)
+        self._site_group = np.zeros((self.count, sites), np.int64)  # whose latencies count there
         self._wan_size = np.zeros((self.count, 2))
         self._wan_steps = np.zeros((self.count, 2))
         starts = unique_rows(distinct.communicator, distinct.operation)[0].tolist()
         for start, stop in zip(starts, [*starts[1:], self.count], strict=True):
             self._fill(slice(start, stop), distinct)
+        self._site_group[np.arange(self.count), self._lead_site] = lead_group[first]
         self.spans_sites = self._touched.sum(axis=1) > 1
         del self._builder, self._fullest  # a plan must not keep its builder alive
 
@@ -119,6 +120,7 @@ class Prices:
         for site, (fullest, nodes) in self._fullest[communicator].items():
             phases = _phases(sites[site].collectives, operation)
             self._touched[rows, site] = True
+            self._site_group[rows, site] = min(fullest)
             self._size[rows, site] = _both_sizes(phases, *sizes)
             if self._builder.layout.nodes_at_site[site] > 1:
                 self._inter_steps[rows, site] = _both_steps(phases, nodes, sites[site].buses)
@@ -140,25 +142,32 @@ class Prices:
             ]
         )[self._intra_group]
         intra = (inside[..., :1] + self._size[:, :, None] * inside[..., 1:]) * self._intra_steps
-        if intra.shape[2] > 1:  # Dimemas counts the latency twice in choosing the dearest node
-            dearest = (intra + inside[..., :1] * self._intra_steps).sum(axis=-1).argmax(axis=-1)
-            intra = np.take_along_axis(intra, dearest[..., None, None], axis=2)
-        latency = np.array([kind.latency * 1e9 for kind in kinds])[self._lead_group]
+        # Dimemas counts the latency twice in choosing the dearest node, and the dearest site.
+        weight = (intra + inside[..., :1] * self._intra_steps).sum(axis=-1)
+        if intra.shape[2] > 1:
+            intra = np.take_along_axis(intra, weight.argmax(axis=-1)[..., None, None], axis=2)
+        latency = np.array([kind.latency * 1e9 for kind in kinds])[self._site_group]
         per_byte = np.array([[ns_per_byte(site.bandwidth)] for site in sites])
-        inter = (latency[:, None, None] + self._size * per_byte) * self._inter_steps
+        inter = (latency[..., None] + self._size * per_byte) * self._inter_steps
         by_site = intra[:, :, 0, 0] + intra[:, :, 0, 1] + inter[..., 0] + inter[..., 1]
         result = np.zeros((self.count, 2))
-        result[:, 0] = by_site[:, 0] if len(sites) == 1 else by_site.max(1) + self._wan(machine)
+        result[:, 0] = by_site[:, 0]
+        if len(sites) > 1:
+            weight = weight.max(axis=-1) + (inter + latency[..., None] * self._inter_steps).sum(-1)
+            result[:, 0] = by_site[np.arange(self.count), weight.argmax(1)] + self._wan(machine)
         return result
 
     def _wan(self, machine: Machine) -> Column:
         sites = site_kinds(machine)
         latency = np.array([kind.wan_latency * 1e9 for kind in node_kinds(machine)])
         per_byte = ns_per_byte(machine.wan.bandwidth)
-        phases = (latency[self._lead_group, None] + self._wan_size * per_byte) * self._wan_steps
+        last_site = len(sites) - 1 - self._touched[:, ::-1].argmax(axis=1)
+        group = self._site_group[np.arange(self.count), last_site]
+        phases = (latency[group, None] + self._wan_size * per_byte) * self._wan_steps
         flight = 1e9 * np.array(
             [[own.flight_time(to) for to in range(len(sites))] for own in sites]
         )
+        np.fill_diagonal(flight, 0.0)
         inward = (flight.T[self._lead_site] * self._touched).max(axis=1)
         outward = (flight[self._lead_site] * self._touched).max(axis=1)
         return np.where(self.spans_sites, phases.sum(axis=1) + inward + outward, 0.0)

@@ -77,7 +77,7 @@ cdef class QueuedLinks(Network):
 
     cdef void route(self, Transfer* transfer, const Slot* slot) noexcept nogil:
         cdef int32_t first_node = self.node.shape[0], first_site = first_node + self.nodes
-        cdef int32_t here = self.site[slot.source], there = self.site[slot.destination], line
+        cdef int32_t here = self.site[slot.source], there = self.site[slot.destination]
         transfer.source = transfer.destination = self.ports.size() - 1
         transfer.buses = self.nodes + here
         if slot.way == SELF or slot.way == INTRANODE:
@@ -89,8 +89,7 @@ cdef class QueuedLinks(Network):
             transfer.destination = first_node + self.node[slot.destination]
         elif slot.way == WAN:
             if slot.exchange < self.connection.shape[0] and self.connection[slot.exchange] >= 0:
-                line = self.sites + 2 * self.connection[slot.exchange]
-                here, there = line + (here > there), line + (there > here)
+                here = there = self.sites + self.connection[slot.exchange]
             transfer.source, transfer.destination = first_site + here, first_site + there
             transfer.buses = self.buses.size() - 1
         transfer.between_nodes = slot.way == NETWORK

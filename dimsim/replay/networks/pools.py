@@ -49,7 +49,7 @@ def link_pools(plan: Plan, machine: Machine) -> "LinkPools | None":
 
 @dataclass(frozen=True, eq=False)
 class Pools:
-    """Ports are the ranks, the nodes, the sites, both ends of each line, and one without limit.
+    """Ports are the ranks, the nodes, the sites, the dedicated lines, and one without limit.
 
     Buses are the nodes', the sites', and one without limit.
     """
@@ -87,7 +87,7 @@ class LinkPools(NetworkModel):
         layout, kinds, sites = self.plan.layout, node_kinds(self.machine), site_kinds(self.machine)
         node_group = np.zeros(layout.nodes, np.int64)
         node_group[layout.node] = layout.group
-        wan_ports = len(sites) + 2 * len(self.machine.wan.connections)
+        wan_ports = len(sites) + len(self.machine.wan.connections)
         all_ports = [
             ports([kind.intranode for kind in kinds])[layout.group],
             ports([kind.links for kind in kinds])[node_group],

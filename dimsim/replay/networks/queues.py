@@ -83,7 +83,7 @@ class QueuedLinks(SimulatedNetwork):
         elif exchange.way == Way.WAN:
             sites, bus = pools.site[ends], -1
             if exchange.row < len(pools.connection) and pools.connection[exchange.row] >= 0:
-                sites = pools.sites + 2 * pools.connection[exchange.row] + (sites == sites.max())
+                sites[:] = pools.sites + pools.connection[exchange.row]  # both ways share it
             ports = (first_site + sites).tolist()
         source, destination, buses = self._ports[ports[0]], self._ports[ports[1]], self._buses[bus]
         return Transfer(
