@@ -61,10 +61,10 @@ def main() -> None:
     start = time.perf_counter()
     for step in range(options.steps):
         comm.Allreduce(np.array([forces(pairs)]), total)
-        moments[step, 0] = time.perf_counter()
+        moments[step, 0] = time.thread_time()
         for index, part in enumerate(parts, 1):
             part()
-            moments[step, index] = time.perf_counter()
+            moments[step, index] = time.thread_time()
         comm.Barrier()
     loop_s = time.perf_counter() - start
     elapsed = moments[:, 1:] - moments[:, :1]

@@ -178,8 +178,8 @@ def test_the_command_writes_its_table_and_plot(cli, tmp_path):
 
 
 def test_a_recorded_program_folds_to_its_routines(tmp_path):
-    command = [*DIMSIM, "trace", "-n", "1", "--sample", "1ms", "-o", tmp_path / "run", "--"]
-    command += [*python(), PROGRAM, "--steps", "60"]
+    command = [*DIMSIM, "trace", "-n", "1", "--sample", "1ms", "--clock", "cpu"]
+    command += ["-o", tmp_path / "run", "--", *python(), PROGRAM, "--steps", "60"]
     own = json.loads(subprocess.run(command, capture_output=True, check=True, timeout=120).stdout)
     results = [fold(tmp_path / "run", cluster=number) for number in (1, 2)]
     spans = max((result.routines for result in results), key=len)
