@@ -4,8 +4,12 @@ name: What holds the run back
 machine: nominal
 window: mpi
 scenarios:
-  no latency: {network.latency: 0, intranode.latency: 0}
-  unlimited bandwidth: {network.bandwidth: unlimited, intranode.bandwidth: unlimited}
+  no latency:
+    network: &per_message {latency: 0, send_overhead: 0, recv_overhead: 0, send_tail: 0}
+    intranode: *per_message
+  unlimited bandwidth:
+    network: &per_byte {bandwidth: unlimited, send_bandwidth: unlimited, recv_bandwidth: unlimited}
+    intranode: *per_byte
   no contention:
     network: {topology: none, links: unlimited, buses: unlimited}
     intranode: {links: unlimited, buses: unlimited}

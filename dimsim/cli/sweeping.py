@@ -42,6 +42,8 @@ def scheduler_from(option: str | None) -> str | None:
         raise InputError("a sweep over MPI needs mpi4py: pip install 'dimsim[mpi]'")
     if size == "1" and "PMIX_RANK" not in os.environ:
         raise InputError("start a sweep over MPI with 2 ranks or more: mpirun -n 8 dimsim ...")
+    if "OMPI_COMM_WORLD_SIZE" in os.environ:  # else mpi4py takes any MPICH that it finds first
+        os.environ.setdefault("MPI4PY_MPIABI", "openmpi")
     arguments = [*sys.argv[1:], "--scheduler", option or "mpi"]
     return os.execv(sys.executable, [sys.executable, "-m", _FUTURES, "-m", "dimsim", *arguments])
 

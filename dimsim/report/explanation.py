@@ -14,7 +14,11 @@ if TYPE_CHECKING:
 
 _ROWS = 8
 _NEGLIGIBLE = 0.001
-_PARAMETERS = {"cpu": "CPU speed", "overhead": "Send and receive overhead"}
+_PARAMETERS = {
+    "cpu": "CPU speed",
+    "overhead": "Send and receive overhead",
+    "copying": "Copying and reducing",
+}
 _TEXT_COLUMNS = {"Call", "Kind", "Caused mostly by", "Code", "Parameter", "Cause", "Change"}
 
 

@@ -1,5 +1,6 @@
 """The study file: a machine, named changes to it, and sweeps. All is checked before any replay."""
 
+import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -166,7 +167,8 @@ class _Reader:
                 machine = machine_from_data(given, self.folder)
             elif isinstance(given, str):
                 beside = self.folder / given
-                is_path = beside.is_file() or len(Path(given).parts) > 1
+                # Unlike pathlib's, this test does not raise for a name that is too long.
+                is_path = os.path.isfile(beside) or len(Path(given).parts) > 1  # noqa: PTH113
                 machine = Machine.load(beside if is_path else given)
             elif isinstance(given, Machine):
                 machine = given

@@ -111,6 +111,20 @@ def test_time_on_the_wire_is_named_as_transfer():
     assert result.path.profile[0].code == "Transfer in MPI_Waitall"
 
 
+@pytest.mark.parametrize("path", ["network", "intranode"])
+def test_bytes_that_the_cpus_copy_count_as_bandwidth(path):
+    on = machine(placement__ranks_per_node=1 if path == "network" else 4).with_settings(
+        [
+            f"{path}.bandwidth=unlimited",
+            f"{path}.recv_bandwidth=1GB/s",
+            f"{path}.send_overhead=50us",
+        ]
+    )
+    result = explain(faulty.solver(size=4_000_000), on)
+    assert result.advice[0].settings == (f"{path}.recv_bandwidth=4GB/s",)
+    assert sum(own.share for own in result.sensitivities) == pytest.approx(1, abs=1e-6)
+
+
 def test_the_fewest_buses():
     result = explain(
         faulty.solver(ranks=12, size=1_000_000), machine("dimemas"), shares=[0.01, 0.2]

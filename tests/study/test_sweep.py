@@ -69,6 +69,29 @@ def test_any_key_can_be_varied(vary):
     assert_points_are_single_runs(RUN, base, {"network.latency": ["1us", "80us"], **vary})
 
 
+def hardware_keys():
+    """Every key of the parts that lanes share, so that a new one cannot be left out of a plan."""
+    base = machine(intranode__latency="100ns")
+    for part in ("cpu", "network", "intranode", "collectives"):
+        for name in vars(getattr(base, part)):
+            for values in (["1us", "40us"], ["50MB/s", "2GB/s"], ["100B", "99kB"], ["1", "3"]):
+                with contextlib.suppress(InputError):
+                    base.with_settings({f"{part}.{name}": values[1]})
+                    yield f"{part}.{name}", values
+                    break
+
+
+@pytest.mark.parametrize("topology", ["none", "star"])
+def test_no_key_of_the_hardware_is_lost_in_a_shared_plan(topology):
+    trace, keys = random_trace(5, steps=20), dict(hardware_keys())
+    base = machine(intranode__latency="100ns", placement__ranks_per_node=2)
+    assert len(keys) > 25
+    for key, values in keys.items():
+        assert_points_are_single_runs(
+            trace, base.with_settings({"network.topology": topology}), {key: values}
+        )
+
+
 @needs_shared
 def test_a_real_trace_in_a_window():
     trace = load(TRACES / "epoch/epoch_8proc.prv.gz")

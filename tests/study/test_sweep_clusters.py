@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 
 from dimsim import DimsimError, save
+from dimsim.cli.sweeping import scheduler_from
 from dimsim.study.sweep import sweep
 from tests.analysis.stencil import stencil
 
@@ -101,3 +102,11 @@ def test_mpi_without_a_launcher_says_how_to_start(cli):
     pytest.importorskip("mpi4py")
     outcome = cli("sweep", "run", "-m", "ideal", "--vary", "cpu.ratio=1", "--scheduler", "mpi")
     assert outcome.code == 2 and "mpirun" in outcome.err
+
+
+def test_under_open_mpis_launcher_mpi4py_is_told_to_load_open_mpi(monkeypatch):
+    pytest.importorskip("mpi4py")
+    monkeypatch.setattr(os, "environ", {"OMPI_COMM_WORLD_SIZE": "3"})
+    monkeypatch.delitem(sys.modules, "mpi4py.futures", raising=False)
+    monkeypatch.setattr(os, "execv", lambda *_: os.environ["MPI4PY_MPIABI"])
+    assert scheduler_from(None) == "openmpi"

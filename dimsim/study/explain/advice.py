@@ -64,17 +64,23 @@ def _uneven_work_s(run: Trace) -> float:
 
 def _better_network(trials: Trials) -> Iterator[Advice]:
     parameters = parameters_of(trials.machine)
-    overheads = parameters.pop("overhead").slowed(1 / _BETTER_NETWORK)
+    # Fewer messages also cost the ends less overhead, and fewer bytes less copying.
+    at_the_ends = {"latency": parameters.pop("overhead"), "bandwidth": parameters.pop("copying")}
     del parameters["cpu"]
     for name, parameter in parameters.items():
-        settings = parameter.slowed(1 / _BETTER_NETWORK) | (overheads if name == "latency" else {})
+        path, _, cause = name.rpartition(" ")
+        settings = parameter.slowed(1 / _BETTER_NETWORK) | {
+            key: value
+            for key, value in at_the_ends[cause].slowed(1 / _BETTER_NETWORK).items()
+            if key.startswith(f"{path or 'network'}.") and 0 < value < math.inf
+        }
         if not settings:
             continue
         if parameter.is_cost:
             text = f"Cut the {name} to a quarter, or send a quarter as many messages"
         else:
             text = f"Get four times the {name}, or send a quarter of the bytes"
-        yield tried(trials, name.split()[-1], text, settings)
+        yield tried(trials, cause, text, settings)
 
 
 def _less_contention(trials: Trials) -> Iterator[Advice]:

@@ -11,7 +11,11 @@ from dimsim.study.explain.trials import Trials
 
 _STEP = 0.01
 _STEP_WITH_CONTENTION = 0.25  # each way, so that a reordering of transfers does not drown it
-_OVERHEADS = ("send_overhead", "recv_overhead")
+# What the CPUs at the two ends pay beside a path's latency, and beside its bandwidth.
+_AT_THE_ENDS = {
+    "latency": ("send_overhead", "recv_overhead", "send_tail"),
+    "bandwidth": ("send_bandwidth", "recv_bandwidth"),
+}
 
 
 @dataclass(frozen=True)
@@ -43,7 +47,8 @@ def parameters_of(machine: Machine) -> dict[str, Parameter]:
             [*_in_path(machine, "network", "bandwidth"), *_each(machine, "bandwidth", "sites")],
         ),
         "cpu": (False, ["cpu.ratio", *_each(machine, "ratio")]),
-        "overhead": (True, [key for o in _OVERHEADS for key in _in_path(machine, "network", o)]),
+        "overhead": (True, _at_the_ends(machine, "latency")),
+        "copying": (False, [*_at_the_ends(machine, "bandwidth"), "collectives.reduce_bandwidth"]),
     }
     if machine.intranode:
         for name, is_cost in (("latency", True), ("bandwidth", False)):
@@ -57,6 +62,11 @@ def parameters_of(machine: Machine) -> dict[str, Parameter]:
         is_free = not any(0 < value < math.inf for value in values.values())
         parameters[name] = Parameter(name, is_cost, {} if is_free else values)
     return parameters
+
+
+def _at_the_ends(machine: Machine, name: str) -> list[str]:
+    paths = ("network", "intranode") if machine.intranode else ("network",)
+    return [k for path in paths for own in _AT_THE_ENDS[name] for k in _in_path(machine, path, own)]
 
 
 def _in_path(machine: Machine, path: str, name: str) -> Iterator[str]:

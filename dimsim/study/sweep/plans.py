@@ -12,10 +12,9 @@ from dimsim.machine.free_network import with_free_network
 from dimsim.replay.engines import contends, run, run_lanes
 from dimsim.replay.lowering import shape_of
 from dimsim.replay.runner import replay, runtime_ns
-from dimsim.study.factors import Factors, PredictedUseful, factors_of
+from dimsim.study.factors import Factors, PredictedUseful, factors_of, rated_threads
 from dimsim.study.whatifs import apply_whatifs, workload_key
 from dimsim.trace import Trace
-from dimsim.trace.summary import thread_order
 
 MEASURES = ("runtime_s", "ideal_runtime_s", *(spec.name for spec in fields(Factors)))
 
@@ -50,7 +49,7 @@ class SharedPlan:
         self.warnings = (*workload.warnings, *self.first.warnings)
         self._stop = stop
         self._useful = PredictedUseful(self.first)
-        self._threads = thread_order(trace)
+        self._threads = rated_threads(trace)
         self._ideals: dict[_Free, float] = {}
         plan = self.first.plan
         rows = plan.coefficients([self.first.machine]).size + _ROWS_PER_PROCESS * plan.processes
