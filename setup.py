@@ -11,7 +11,7 @@ COMPILE_FLAGS = ["-O3", "-g0", "-ffp-contract=off"]
 HEADERS = sorted(Path("dimsim").rglob("*.h"))
 # Cython's support code for typed arrays, compiled once and not again in every module.
 RUNTIME = Extension(
-    "dimsim._cython_runtime", ["build/cython/runtime.c"], extra_compile_args=COMPILE_FLAGS
+    "dimsim._cython_runtime", ["build/cython/_cython_runtime.c"], extra_compile_args=COMPILE_FLAGS
 )
 DIRECTIVES = {
     "language_level": 3,
