@@ -206,6 +206,7 @@ def _label_axes(axes: "Axes", counters: bool) -> None:
 
     if counters:
         axes.set(xlabel="IPC", ylabel="instructions", yscale="log")
+        axes.set_xlim(0, 1.05 * axes.get_xlim()[1])  # or mere jitter would fill the picture
     else:
         axes.set(xlabel="rank", ylabel="duration (s)", yscale="log")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))

@@ -83,7 +83,7 @@ def features_of(trace: Trace, basis: Basis) -> Features:
         duration=bursts.duration,
         start=same[np.append(trace.calls.site, NONE)[before]],
         place=np.where(site >= 0, site, len(trace.sites) + 1 + function),
-        has_sites=np.count_nonzero(np.bincount(site + 1)[1:]) > 1,
+        has_sites=bool(np.count_nonzero(np.bincount(site + 1)[1:]) > 1),
     )
 
 

@@ -177,10 +177,10 @@ def follow_columns(features: Features, group: Column, columns: Column) -> Column
         if not len(candidates):
             continue
         rows = guests[candidates]
-        spread = np.quantile(features.points[own], [0.1, 0.9], axis=0)
-        low, high = fences(*spread, 0.0)
+        tenth, ninetieth = np.quantile(features.points[own], [0.1, 0.9], axis=0)
+        low, high = fences(tenth, ninetieth, 0.0)
         fits = ((features.points[rows] >= low) & (features.points[rows] <= high)).all(axis=1)
-        low, high = fences(*spread, RESOLUTION[features.basis])
+        low, high = fences(tenth, ninetieth, RESOLUTION[features.basis])
         unlike = ((features.points[rows] < low) | (features.points[rows] > high)).all(axis=1)
         fits |= (group[rows] == STRAY) & ~(unlike & (features.basis == "counters"))
         rows = rows[fits & np.isin(features.place[rows], features.place[own])]

@@ -119,7 +119,7 @@ def _phases(
             for name, c in counters.items()
         }
         instructions, cycles = rates.get(INSTRUCTIONS), rates.get(CYCLES)
-        error = work and rate_error(work, begin, end)
+        error = rate_error(work, begin, end) if work else None
         routine, line = routines.winner(begin, end), lines.winner(begin, end)
         yield FoldedPhase(
             begin=begin,

@@ -140,15 +140,16 @@ def _refined(
         moved[free] = values[:-1]
         return moved, float(values[-1])
 
+    def misses(values: Column) -> Column:
+        return _misses(counters, *unpacked(values))
+
     gaps = np.diff(np.concatenate([[0], breaks, [1]]))
     slack = np.clip((gaps - SHORTEST_PHASE) / 8, 0.5 / STEPS, SHORTEST_PHASE)
     room = np.minimum(gaps[:-1], gaps[1:]) / (_CORNERS_PER_PHASE * corner_width(breaks, 1.0))
     low = np.append((breaks - slack[:-1])[free], 0)
     high = np.append((breaks + slack[1:])[free], min(room.min(), 2 * _BLURS[-1]))
     start = np.append(breaks[free], min(max(blur, 0.002), high[-1]))
-    best = least_squares(
-        lambda values: _misses(counters, *unpacked(values)), start, bounds=(low, high), max_nfev=12
-    )
+    best = least_squares(misses, start, bounds=(low, high), max_nfev=12)
     return unpacked(best.x)
 
 

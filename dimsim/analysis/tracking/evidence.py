@@ -34,10 +34,8 @@ def callers(earlier: Clustering, later: Clustering) -> Column:
 
 def _lines_have_moved(earlier: Clustering, later: Clustering, by_line: Column) -> bool:
     """After an edit, a line number that both versions have may be chance."""
-    return (
-        min(time_shares(earlier) @ by_line.any(axis=1), time_shares(later) @ by_line.any(axis=0))
-        < 0.5
-    )
+    matched = time_shares(earlier) @ by_line.any(axis=1), time_shares(later) @ by_line.any(axis=0)
+    return min(map(float, matched)) < 0.5
 
 
 def _common_sites(earlier: Clustering, later: Clustering, naming: Callable[[Frame], str]) -> Column:

@@ -123,15 +123,16 @@ def _measured_runs(runs: Sequence[RunEfficiency]) -> list[MeasuredRun]:
         )
     if len({round(run.threads / run.ranks) for run in runs}) > 1:
         raise InputError("the runs must all have the same number of threads per rank")
-    split = all((run.mpi or run).transfer and (run.mpi or run).serialisation for run in runs)
+    levels = [run.mpi if run.mpi and run.openmp else run for run in runs]
+    split = all(level.transfer and level.serialisation for level in levels)
     communication = ("serialisation", "transfer") if split else ("communication_efficiency",)
     measured = []
-    for run in runs:
+    for run, level in zip(runs, levels, strict=True):
         if run.runtime_s is None:
             raise InputError(
                 "it holds bursts but no run time; name a machine to replay it on (-m)", run.trace
             )
-        factors = {name: getattr(run.mpi or run, name) for name in ("load_balance", *communication)}
+        factors = {name: getattr(level, name) for name in ("load_balance", *communication)}
         if any(other.openmp for other in runs):
             factors[OPENMP] = run.openmp.parallel_efficiency if run.openmp else 1.0
         factors[COMPUTATION] = run.computation_scaling
@@ -220,7 +221,7 @@ def _verdict(forecasts: Sequence[Forecast], weak: bool) -> str:
     )
     fastest = min(forecasts, key=lambda forecast: forecast.runtime_s.value)
     if not weak and fastest is not last:
-        verdict += f" Beyond {fastest.ranks:,} ranks the run gets no faster."
+        verdict += f" By the best fit, the run gets no faster beyond {fastest.ranks:,} ranks."
     return verdict
 
 
