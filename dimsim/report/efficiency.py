@@ -21,6 +21,7 @@ _TREE = (
     (2, "Communication", "communication_efficiency"),
     (3, "Serialisation (µLB)", "serialisation"),
     (3, "Transfer", "transfer"),
+    (1, "Parallel efficiency of all threads", "all_threads.parallel_efficiency"),
     (1, "MPI parallel efficiency", "mpi.parallel_efficiency"),
     (2, "MPI load balance", "mpi.load_balance"),
     (2, "MPI communication", "mpi.communication_efficiency"),
@@ -29,6 +30,10 @@ _TREE = (
     (1, "OpenMP parallel efficiency", "openmp.parallel_efficiency"),
     (2, "OpenMP load balance", "openmp.load_balance"),
     (2, "OpenMP communication", "openmp.communication_efficiency"),
+    (1, "GPU parallel efficiency", "gpu.parallel_efficiency"),
+    (2, "GPU load balance", "gpu.load_balance"),
+    (2, "GPU communication", "gpu.communication_efficiency"),
+    (2, "GPU orchestration", "gpu.orchestration"),
 )
 _SCALING_TREE = (
     (1, "Computation scaling", "computation_scaling"),
@@ -49,13 +54,20 @@ def _values(table: EfficiencyTable, key: str) -> list[Any]:
     return [None if getattr(run, level) is None else attrgetter(key)(run) for run in table.runs]
 
 
+def _same_factors(one: Factors, other: Factors) -> bool:
+    return abs((one.parallel_efficiency or 0) - (other.parallel_efficiency or 1)) < 5e-5
+
+
 def factor_rows(table: EfficiencyTable) -> list[FactorRow]:
     """The tree of factors, without the branches that these runs do not have."""
     is_series = len(table.runs) > 1
-    tree = ((0, "Global efficiency", "global_efficiency"), *_TREE, *_SCALING_TREE)
+    whole = ((0, "Global efficiency", "global_efficiency"), *_TREE, *_SCALING_TREE)
+    tree: tuple[tuple[int, str, str], ...] = whole if is_series else _TREE
+    if all(run.mpi and _same_factors(run, run.mpi) for run in table.runs):
+        tree = tuple(row for row in tree if not row[2].startswith("mpi."))
     return [
         FactorRow(depth - (not is_series), label, _values(table, key))
-        for depth, label, key in (tree if is_series else _TREE)
+        for depth, label, key in tree
         if key in _ALWAYS_SHOWN or any(value is not None for value in _values(table, key))
     ]
 
@@ -66,6 +78,10 @@ def fact_rows(table: EfficiencyTable) -> list[list[str]]:
         ("Run time", "runtime_s", terminal.seconds),
         ("Ideal run time", "ideal_runtime_s", terminal.seconds),
         ("Start-up share", "startup_share", terminal.percent),
+        ("Host waits for the GPU", "gpu.host_wait_share", terminal.percent),
+        ("GPU overlaps with its host", "gpu.overlap", terminal.percent),
+        ("GPU kernels", "gpu.kernel_s", terminal.seconds),
+        ("GPU copies", "gpu.copy_s", terminal.seconds),
         ("Speed-up", "speedup" if len(table.runs) > 1 else "", terminal.number),
         ("Average IPC", "ipc", terminal.number),
         ("Average frequency", "frequency_hz", _gigahertz),
@@ -108,11 +124,11 @@ def print_efficiency(table: EfficiencyTable) -> None:
 
 
 def write_efficiency_csv(table: EfficiencyTable, path: StrPath) -> None:
-    """A row per run; the hybrid levels become columns such as `mpi_load_balance`."""
+    """A row per run; the levels become columns such as `mpi_load_balance`."""
     rows = []
     for run in table.runs:
         row = {"trace": run.trace, "ranks": run.ranks, **asdict(run)}
-        for level in ("mpi", "openmp"):
+        for level in ("mpi", "openmp", "all_threads", "gpu"):
             row |= {f"{level}_{name}": value for name, value in (row.pop(level) or {}).items()}
         rows.append(row)
     header = list(dict.fromkeys(name for row in rows for name in row))

@@ -68,6 +68,17 @@ def test_a_damaged_trace_is_marked_as_repaired(cli):
     assert "4 (repaired)" in cli("efficiency", TRACES / "hpcc/hpcc_4.prv.gz").out
 
 
+def test_weak_scaling_says_that_it_leaves_threads_out():
+    def run(threads):
+        bursts = Bursts(location=range(threads), begin=[0] * threads, end=[US] * threads)
+        locations = Locations(rank=[0] * threads, thread=range(threads))
+        return Trace(ranks=1, runtime_ns=US, locations=locations, bursts=bursts)
+
+    table = dimsim.efficiency([run(1), run(2)], weak=True)
+    assert table.runs[1].computation_scaling == 0.5
+    assert "grow with the ranks alone" in table.warnings[-1]
+
+
 def alternating():
     """Balanced in total, but each step waits for another rank: 30 + 30 us, 20 us of transfer."""
     program = Program(2)

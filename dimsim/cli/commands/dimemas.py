@@ -115,7 +115,7 @@ def command(
     if values:
         result.warnings.append(
             f"ignored: the flags that were given {', '.join(map(repr, values))}; the trace is "
-            "replayed once, whole, without Dimemas's event monitor or its scheduler, I/O and noise models"
+            "replayed once and whole, without Dimemas's monitor, scheduler, I/O and noise models"
         )
     if output:
         run = with_dimemas_states(result.trace) if result.trace.format == "dim" else result.trace

@@ -1,4 +1,4 @@
-// The event queue. Events at one time fire by phase, then by their place in the plan.
+// The event queue. Events at one time fire by phase, then by their order (see moments.py).
 #pragma once
 #include <cstdint>
 #include <cstring>
