@@ -8,12 +8,13 @@ import numpy as np
 from dimsim.analysis.activities import Labelled, activities, named, regions_of
 from dimsim.analysis.communication import message_warnings
 from dimsim.analysis.raster import time_until
-from dimsim.analysis.rows import Ranks, Rows, thread_locations
+from dimsim.analysis.rows import Ranks, Rows
 from dimsim.analysis.selection import Selection
 from dimsim.analysis.tabular import Tabular, records
 from dimsim.files.reading import StrPath
 from dimsim.formats import load
 from dimsim.trace import Trace
+from dimsim.trace.summary import thread_order
 from dimsim.trace.table import Column
 from dimsim.trace.tables import Intervals
 
@@ -46,7 +47,7 @@ class Profile(Tabular):
     def totals(self) -> dict[str, Column]:
         """A row per name. `share` is of the rows' threads' time; `balance` is mean over maximum."""
         longest = self.time_s.max(axis=0)
-        threads = np.count_nonzero(self.rows.row_of[thread_locations(self.trace)] >= 0)
+        threads = np.count_nonzero(self.rows.row_of[thread_order(self.trace)] >= 0)
         available = (self.trace.runtime_s or np.nan) * threads
         with np.errstate(invalid="ignore"):
             return {

@@ -8,11 +8,11 @@ import numpy as np
 from dimsim.analysis.activities import timed
 from dimsim.analysis.iterations import find_iterations
 from dimsim.analysis.raster import time_until
-from dimsim.analysis.rows import thread_locations
 from dimsim.analysis.tabular import Tabular, records
 from dimsim.errors import InputError
 from dimsim.files.reading import StrPath
 from dimsim.trace import CYCLES, INSTRUCTIONS, Trace
+from dimsim.trace.summary import rated_threads
 from dimsim.trace.table import Column
 
 MAX_INTERVALS = 1_000_000
@@ -20,7 +20,7 @@ MAX_INTERVALS = 1_000_000
 
 @dataclass(frozen=True, eq=False)
 class Progress(Tabular):
-    """The efficiencies of each stretch, over all threads, as if the trace were cut to it."""
+    """The efficiencies of each stretch, as if the trace were cut to it."""
 
     step: str  # "interval" or "iteration"
     boundaries_ns: Column
@@ -80,7 +80,7 @@ def _steady(length: Column) -> bool:
 def _progress(trace: Trace, step: str, boundaries: Column) -> Progress:
     length = np.diff(boundaries)
     total, longest, instructions, cycles = np.zeros((4, len(length)))
-    threads, offsets = thread_locations(trace), trace.bursts.offsets(len(trace.locations))
+    threads, offsets = rated_threads(trace), trace.bursts.offsets(len(trace.locations))
     counters = [trace.counters[name] for name in (INSTRUCTIONS, CYCLES) if name in trace.counters]
     for thread in threads[np.diff(offsets)[threads] > 0]:
         own = slice(offsets[thread], offsets[thread + 1])

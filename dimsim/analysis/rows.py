@@ -84,7 +84,3 @@ def locations_in_order(trace: Trace, ranks: Ranks = None) -> Column:
     rows = trace.locations
     order = np.lexsort((rows.thread, rows.kind, rows.rank))
     return order[locations_of(trace, ranks)[order]]
-
-
-def thread_locations(trace: Trace) -> Column:
-    return np.flatnonzero(trace.locations.kind == LocationKind.THREAD)

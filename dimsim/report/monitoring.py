@@ -18,10 +18,14 @@ _RUNS_DRAWN = 100
 _STYLES = {"regression": "bold red", "improvement": "green"}
 
 
+def _words(key: str) -> str:
+    return key.replace("_", " ").replace("openmp", "OpenMP").replace("gpu", "GPU")
+
+
 def _title(finding: Finding) -> str:
     if finding.kind == "region":
         return f"region {shortened(finding.name, 60)}"
-    return "run time" if finding.kind == "runtime" else finding.name.replace("_", " ")
+    return "run time" if finding.kind == "runtime" else _words(finding.name)
 
 
 def _regions(result: Check, most: int) -> list[Finding]:
@@ -88,7 +92,7 @@ def check_figure(result: Check) -> "Figure":
             since, low, high, color=COLOURS[5], alpha=0.25, lw=0, label="allowed"
         )
     for axes, (title, findings) in zip(panels[:, 0], groups.items(), strict=True):
-        for finding, marker in zip(findings, "osD^vP", strict=False):
+        for finding, marker in zip(findings, "osD^vPX", strict=False):
             label = label_text(finding.name if finding.kind == "region" else _title(finding), 32)
             axes.plot(runs, result.trend(finding)[runs], marker=marker, markersize=4, label=label)
         _mark_regressions(axes, runs[-1], findings)

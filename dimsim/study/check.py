@@ -12,7 +12,6 @@ import numpy as np
 
 from dimsim.analysis.activities import timed
 from dimsim.analysis.profile import profile
-from dimsim.analysis.rows import thread_locations
 from dimsim.analysis.tabular import Tabular
 from dimsim.errors import InputError
 from dimsim.files.reading import StrPath
@@ -22,6 +21,7 @@ from dimsim.study.efficiency import efficiency
 from dimsim.study.history import Entry, append_entry, read_history
 from dimsim.study.simulate import simulate
 from dimsim.trace import Trace
+from dimsim.trace.summary import thread_order
 from dimsim.trace.table import Column
 from dimsim.trace.window import select_window
 
@@ -157,6 +157,9 @@ def _measured(run: Trace, machine: Machine | None) -> tuple[Entry, tuple[str, ..
     looked_at = timed(looked_at, "run time")
     result = efficiency([run], machine)
     factors = {name: getattr(result.runs[0], name) for name in EFFICIENCIES}
+    for level in ("openmp", "gpu"):
+        if own := getattr(result.runs[0], level):
+            factors[f"{level}_parallel_efficiency"] = own.parallel_efficiency
     regions = {}
     if len(looked_at.regions):
         totals = profile(looked_at, "region").totals()
@@ -165,7 +168,7 @@ def _measured(run: Trace, machine: Machine | None) -> tuple[Entry, tuple[str, ..
     entry = Entry(
         date=datetime.now(UTC).isoformat(timespec="seconds"),
         ranks=run.ranks,
-        threads=len(thread_locations(run)),
+        threads=len(thread_order(run)),
         machine="" if machine is None else _identity(machine),
         runtime_s=looked_at.runtime_ns / 1e9,
         efficiencies={name: v for name, v in factors.items() if v is not None and math.isfinite(v)},

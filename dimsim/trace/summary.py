@@ -52,6 +52,17 @@ def thread_order(trace: Trace) -> Column:
     return order[locations.kind[order] == LocationKind.THREAD]
 
 
+def rated_threads(trace: Trace) -> Column:
+    """The locations that the headline factors cover: every thread, as a rule.
+
+    Where a main thread's waits for other threads count as useful, as in OTF2, only the MPI level
+    is sound.
+    """
+    if trace.metadata.get("main_thread_waits") == "useful":
+        return np.arange(trace.ranks)
+    return thread_order(trace)
+
+
 def time_by_location(trace: Trace, location: Column, nanoseconds: Column) -> Column:
     return np.bincount(location, nanoseconds, len(trace.locations))
 

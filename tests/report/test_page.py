@@ -260,7 +260,7 @@ def test_one_rank_that_only_computes(open_report):
 
 def test_a_trace_without_a_clock_is_shown_as_a_named_prediction():
     report = html_report(stencil().replace(timing="bursts_only"))
-    assert "preset 'nominal'" in report.warnings[0]
+    assert "preset 'ethernet-10g'" in report.warnings[0]
     assert not {"timeline", "advice", "what-if"} & set(report.missing)
 
 

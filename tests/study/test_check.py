@@ -10,7 +10,7 @@ from dimsim.formats.saving import save
 from dimsim.machine import Machine
 from dimsim.study.check import check
 from dimsim.study.history import Entry, append_entry, read_history
-from tests.analysis.stencil import serial, stencil
+from tests.analysis.stencil import serial, stencil, with_gpu
 
 # Written by the first release; every later one must read it.
 VERSION_1 = (
@@ -171,3 +171,10 @@ def test_a_run_is_not_recorded_if_its_outputs_cannot_be_written(cli, history, tm
     save(stencil(), tmp_path / "run")
     assert cli("check", tmp_path / "run", "--history", history, "--csv", tmp_path).code == 2
     assert not history.exists()
+
+
+def test_a_gpu_that_falls_idle_is_a_regression(history):
+    busy = with_gpu(stencil())
+    check(busy, history)
+    idle = busy.replace(device_work=busy.device_work.take(slice(0, None, 2)))
+    assert names(check(idle, history).regressions) == {"gpu_parallel_efficiency"}

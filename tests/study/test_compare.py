@@ -6,6 +6,7 @@ from dimsim.study.compare import compare
 from dimsim.study.efficiency import efficiency
 from dimsim.study.simulate import simulate
 from tests.analysis.stencil import serial, stencil
+from tests.shared import TRACES, needs_shared
 
 FAST_CPU = Machine(name="fast", model="dimemas").with_settings(["cpu.ratio=2"])
 
@@ -45,3 +46,11 @@ def test_a_trace_that_cannot_be_replayed_is_still_shown():
 def test_a_trace_without_a_clock_has_only_replays():
     result = compare(stencil().replace(timing="bursts_only"), FAST_CPU)
     assert [run.name for run in result.runs] == ["ideal network", "on fast"]
+
+
+@needs_shared
+@pytest.mark.parametrize("name", ["otf2-jacobi-omp-cuda", "jacobi-hybrid/jacobi_2x2.prv"])
+def test_threaded_runs_have_the_factors_of_the_efficiency_table(name):
+    compared, table = compare(TRACES / name).runs[0], efficiency(TRACES / name).runs[0]
+    assert compared.parallel_efficiency == pytest.approx(table.parallel_efficiency)
+    assert compared.load_balance == pytest.approx(table.load_balance)

@@ -48,10 +48,12 @@ def _with_times(trace: Trace, messages: Messages) -> dict[str, Column]:
         return np.where(call == NONE, otherwise, np.append(column, column.dtype.type(0))[call])
 
     send, post, receive = messages.send_call, messages.post_call, messages.recv_call
-    posted = np.where(post == receive, of(calls.begin, post, 0), of(calls.end, post, 0))
-    unposted = of(calls.begin, receive, trace.runtime_ns)
+    # prv2dim gives what happens at an instant to a call that ends then, so go just inside the next.
+    entry = calls.begin + ((calls.begin == np.roll(calls.end, 1)) & (calls.duration > 1))
+    posted = np.where(post == receive, of(entry, post, 0), of(calls.end, post, 0))
+    unposted = of(entry, receive, trace.runtime_ns)
     exchanged = (send == receive) | np.isin(send, receive[receive != NONE], kind="table")
-    logical_send = of(calls.begin, send, 0)
+    logical_send = of(entry, send, 0)
     return {
         "sender": of(calls.location, send, messages.sender),
         "receiver": of(calls.location, receive, of(calls.location, post, messages.receiver)),

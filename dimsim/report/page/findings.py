@@ -24,13 +24,16 @@ _INTERVALS = 100
 _FEWEST_ITERATIONS_DRAWN = 8
 _MEANINGS = {
     "Global efficiency": "parallel efficiency × computation scaling",
-    "Parallel efficiency": "the share of all threads' time that is useful computation",
+    "Parallel efficiency": "the share of the time that is useful computation",
     "Load balance": "mean useful time over the longest",
     "Communication": "the longest useful time over the run time",
     "Serialisation (µLB)": "what is lost to waiting that an ideal network would not cure",
     "Transfer": "the run time on an ideal network over the real one",
     "MPI parallel efficiency": "main threads alone, with all time outside MPI counted as work",
     "OpenMP parallel efficiency": "parallel efficiency over MPI's part of it",
+    "GPU parallel efficiency": "the share of the run in which a GPU runs kernels",
+    "GPU communication": "what is lost to copies that no kernel hides",
+    "GPU orchestration": "what is lost to a GPU that has nothing to do",
     "Computation scaling": "total useful time of the smallest run over this one's",
 }
 

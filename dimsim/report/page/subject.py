@@ -7,7 +7,6 @@ from typing import Any, Protocol, TypeVar
 
 from dimsim.analysis.activities import timed
 from dimsim.analysis.clustering import Clustering, cluster
-from dimsim.analysis.rows import thread_locations
 from dimsim.analysis.tracking import Tracking, track
 from dimsim.errors import DimsimError, InputError
 from dimsim.machine import Machine
@@ -17,8 +16,9 @@ from dimsim.study.efficiency import EfficiencyTable, efficiency
 from dimsim.study.explain import Explanation, explain
 from dimsim.study.simulate import simulate
 from dimsim.trace import Trace
+from dimsim.trace.summary import thread_order
 
-_STAND_IN_MACHINE = "nominal"
+_STAND_IN_MACHINE = "ethernet-10g"  # as in `explain`: a rank to a node, so the network is felt
 
 
 class _HasWarnings(Protocol):
@@ -44,7 +44,7 @@ class Subject:
     def of(cls, traces: Sequence[Trace], machine: Machine | None, weak: bool) -> "Subject":
         if not traces:
             raise InputError("a report needs at least one trace")
-        ordered = sorted(traces, key=lambda trace: len(thread_locations(trace)))
+        ordered = sorted(traces, key=lambda trace: len(thread_order(trace)))
         run, warnings = ordered[-1], []
         if machine is None and run.timing == "bursts_only":
             machine = Machine.load(_STAND_IN_MACHINE)

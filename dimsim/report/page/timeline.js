@@ -152,7 +152,7 @@ class Timelines {
     const notes = this.panels.map((panel) => this.drawPanel(panel));
     Object.assign(this.root.dataset, { from: this.from, span: this.span });
     const [begin, end] = this.data.runs[0].excerpt ?? [0, Infinity];
-    const sampled = this.from < begin - FINEST_SPAN || this.from + this.span > end + FINEST_SPAN ? "Sampled. " : "";
+    const sampled = this.from < begin - FINEST_SPAN || this.from + this.span > end + FINEST_SPAN ? "Sampled, except above the black bar. " : "";
     this.legend.replaceChildren(...this.legendEntries(), element("span", { className: "note" }, sampled, notes[0]));
   }
 
@@ -183,6 +183,10 @@ class Timelines {
     labelRows(context, this.data.rows, 0, this.rowHeight);
     const x = (time) => MARGIN + ((time - from) / this.span) * width;
     const y = (row) => (row + 0.5) * this.rowHeight;
+    if (run.excerpt) { // its finer grain must not pass for a phase of the program
+      const [start, stop] = run.excerpt.map((time) => Math.max(MARGIN, x(time)));
+      Object.assign(context, { fillStyle: INK }).fillRect(start, height + 1, stop - start, 3);
+    }
     drawTimeAxis(context, from, this.span, width, x, height);
     context.rect(MARGIN, 0, width, height);
     context.clip();

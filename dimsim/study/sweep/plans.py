@@ -12,9 +12,10 @@ from dimsim.machine.free_network import with_free_network
 from dimsim.replay.engines import contends, run, run_lanes
 from dimsim.replay.lowering import shape_of
 from dimsim.replay.runner import replay, runtime_ns
-from dimsim.study.factors import Factors, PredictedUseful, factors_of, rated_threads
+from dimsim.study.factors import Factors, PredictedUseful, factors_of
 from dimsim.study.whatifs import apply_whatifs, workload_key
 from dimsim.trace import Trace
+from dimsim.trace.summary import rated_threads
 
 MEASURES = ("runtime_s", "ideal_runtime_s", *(spec.name for spec in fields(Factors)))
 
