@@ -151,7 +151,9 @@ def crowding_error(folder: Path, repeats: int, lammps: Command | None) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=["calls", "lammps", "crowded"])
-    parser.add_argument("--repeats", type=int, default=3, help="LAMMPS takes five times as many")
+    parser.add_argument(
+        "--repeats", type=int, default=3, help="lammps takes 5 times as many, crowded 4"
+    )
     parser.add_argument("--lammps-examples", type=Path, default=Path("/usr/share/lammps/examples"))
     arguments = parser.parse_args()
     lammps = melt(arguments.lammps_examples)
@@ -161,7 +163,7 @@ def main() -> None:
         if "lammps" in arguments.parts and lammps:
             lammps_slowdown(Path(name), 5 * arguments.repeats, lammps)
         if "crowded" in arguments.parts:
-            crowding_error(Path(name), arguments.repeats, lammps)
+            crowding_error(Path(name), 4 * arguments.repeats, lammps)
 
 
 if __name__ == "__main__":

@@ -4,15 +4,16 @@ from collections.abc import Callable
 
 from mpi4py import MPI
 
-ROUNDS = 100_000
+BATCHES, ROUNDS = 8, 20_000  # a batch is long enough to hold its share of flushes
 comm, outgoing, incoming = MPI.COMM_WORLD, bytearray(8), bytearray(8)
 
 
 def timed(name: str, calls: int, statements: Callable[[], object]) -> None:
-    start = MPI.Wtime()
-    for _ in range(ROUNDS):
-        statements()
-    print(f"{name}: {(MPI.Wtime() - start) * 1e9 / ROUNDS / calls}")
+    for _ in range(BATCHES):
+        start = MPI.Wtime()
+        for _ in range(ROUNDS):
+            statements()
+        print(f"{name}: {(MPI.Wtime() - start) * 1e9 / ROUNDS / calls}")
 
 
 def exchange() -> None:

@@ -64,7 +64,7 @@ class Mpi:
 
     def environment(self, *, crowded: bool = False) -> dict[str, str]:
         """The environment for the launcher. `crowded`: there are more ranks than cores."""
-        added = {}
+        added: dict[str, str] = {}
         if self.family == "openmpi" and os.geteuid() == 0:
             added |= {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
         if crowded:

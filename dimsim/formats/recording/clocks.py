@@ -1,6 +1,7 @@
 """Puts the clocks of all hosts on one time line, on which no message arrives before it left."""
 
 from collections import defaultdict
+from dataclasses import dataclass
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -34,7 +35,8 @@ class Line(NamedTuple):
         return self.slope * x + self.intercept
 
 
-class Clock(NamedTuple):
+@dataclass(frozen=True)
+class Clock:
     """Turns a host's ticks into nanoseconds since the first process of the trace began."""
 
     first_tick: int

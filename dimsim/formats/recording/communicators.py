@@ -21,7 +21,7 @@ _WORLD = 0
 class View(NamedTuple):
     """A communicator as one process sees it. Groups are numbers; equal groups have one."""
 
-    index: int
+    number: int
     own_group: int
     remote_group: int | None
 
@@ -47,7 +47,7 @@ class Communicators:
     def resolve(self, rank: int, ids: Column, peers: Column) -> tuple[Column, Column]:
         """The trace's communicators and ranks for a process's own numbers; NONE if unknown."""
         views = self._views[rank]
-        index = translated(ids, {key: view.index for key, view in views.items()})
+        index = translated(ids, {key: view.number for key, view in views.items()})
         addressed = {
             key: view.own_group if view.remote_group is None else view.remote_group
             for key, view in views.items()
@@ -93,7 +93,10 @@ class Communicators:
         return self._group_numbers[world]
 
     def _group(self, rank: int, runs: list[list[int]]) -> int:
-        key = tuple((self._known_group(rank, known), *rest) for known, *rest in runs)
+        key = tuple(
+            (self._known_group(rank, known), first, count, stride)
+            for known, first, count, stride in runs
+        )
         if key not in self._group_numbers:
             if sum(abs(run[2]) for run in runs) > limits.MAX_RANKS:
                 raise ValueError(f"a communicator has over {limits.MAX_RANKS:,} members")
@@ -121,7 +124,7 @@ class Communicators:
             if "link" in definition and (far := self._far_side(definition)) is not None:
                 remote = far
             groups = tuple(sorted({own, own if remote is None else remote}))
-            origin = (parent and parent.index, definition.get("link"), definition["tag"], groups)
+            origin = (parent and parent.number, definition.get("link"), definition["tag"], groups)
             seen[origin] += 1
             views[number] = View(self._index((origin, seen[origin]), groups), own, remote)
         return views

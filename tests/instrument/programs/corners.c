@@ -2,7 +2,7 @@
 #include <mpi.h>
 #include <pthread.h>
 #include <time.h>
-#if MPI_VERSION < 4
+#if OMPI_MAJOR_VERSION == 4
 #include <mpi-ext.h>
 #define MPI_Allreduce_init MPIX_Allreduce_init
 #define MPI_Bcast_init MPIX_Bcast_init
