@@ -46,6 +46,16 @@ def test_a_collective_pays_the_last_sites_wan_latency_and_no_flight_within_a_sit
     assert ends(program, nodes, sites) == [2 * 30 + 1000 + 2000] * 2
 
 
+def test_a_collective_across_sites_keeps_messages_off_the_wan(ends):
+    program = Program(4)
+    program.collective("allreduce", SIZE, on=program.communicator([0, 2]))
+    program.compute(1, 10 * US)
+    program.send(1, 3, SIZE)
+    program.recv(3, 1)
+    nodes = [{"count": 2}, {"count": 2, "site": 1}]
+    assert ends(program, nodes, wan={"bandwidth": "1GB/s"}) == [2000, 10, 2000, 3000]
+
+
 def test_each_site_of_a_collective_pays_its_own_latency(ends):
     program = Program(4)
     program.collective("bcast", root=0)

@@ -69,13 +69,14 @@ def _add_joins(builder: Builder, instances: Instances, joined: Column) -> tuple[
     common_price = price[instances.any_row]
     common_price[rows.instance[price != common_price[rows.instance]]] = NONE
     a_member = instances.rank[instances.any_row]
-    holds_buses = joined[instances.any_row] & ~prices.spans_sites[prices.of_row[instances.any_row]]
+    # Across sites it holds one site's WAN links, in and out; within a site, all its buses.
+    way = np.where(prices.spans_sites[prices.of_row[instances.any_row]], Way.WAN, Way.COLLECTIVE)
     joins = builder.add_exchanges(
         Exchanges(
             source=a_member,
             destination=a_member,
             tariff=common_price,
-            way=np.where(holds_buses, Way.COLLECTIVE, Way.FREE),
+            way=np.where(joined[instances.any_row], way, Way.FREE),
             members=instances.expected,
         )
     )
