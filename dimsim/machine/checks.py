@@ -95,7 +95,7 @@ def _without_effect(machine: Machine) -> list[str]:
             if topology.kind not in kinds and getattr(topology, key) != getattr(_STAR, key)
         ]
     for name, path in (("network", machine.network), ("intranode", machine.intranode)):
-        if machine.model == "loggp" and path and path.burst and not _is_shared(path):
+        if machine.model == "loggp" and path and path.burst and not is_shared(path):
             found.append(f"{name}.burst (it belongs to links: set a topology, links or buses)")
     placement = machine.placement
     if placement.nodes and (placement.order != "block" or placement.ranks_per_node != 1):
@@ -119,7 +119,7 @@ def _without_effect(machine: Machine) -> list[str]:
     return found
 
 
-def _is_shared(path: Path) -> bool:
+def is_shared(path: Path) -> bool:
     limits = (path.links, path.in_links, path.out_links, path.buses)
     return getattr(path, "topology", None) is not None or any(
         limit not in (None, UNLIMITED) for limit in limits

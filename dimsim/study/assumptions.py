@@ -1,8 +1,10 @@
-"""What a prediction takes for granted, in words, and the CPU ratio that two machines' scores give."""
+"""What a prediction takes for granted, in words, and the CPU ratio that scores give."""
 
 from dataclasses import replace
 
 from dimsim.machine import Machine
+from dimsim.machine.checks import is_shared
+from dimsim.machine.hardware import Placement
 from dimsim.study.cpu_scores import has_scores, score_ratio
 from dimsim.trace import Trace
 
@@ -23,10 +25,11 @@ def with_cpu_ratio(machine: Machine, recorded_on: Machine | None) -> tuple[Machi
 
 def other_assumptions(trace: Trace, machine: Machine) -> list[str]:
     found = ["memory contention is not modelled"]
-    origin, placement = machine.calibration, machine.placement
+    if machine.model == "loggp" and not is_shared(machine.network):
+        found.append("transfers never compete, since the network has no topology, links or buses")
+    origin = machine.calibration
     if origin and origin.paths and "network" not in origin.paths:
         found.append("the network was not measured, and is taken to be like the inside of a node")
-    elif origin and placement.ranks_per_node == 1 and placement.order == "block":
-        if not placement.nodes and 0 < len(trace.node_names) < trace.ranks:
-            found.append("each rank has its own node, unlike in the recording; see `placement`")
+    elif origin and machine.placement == Placement() and 0 < len(trace.node_names) < trace.ranks:
+        found.append("each rank has its own node, unlike in the recording; see `placement`")
     return found

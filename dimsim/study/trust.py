@@ -19,7 +19,7 @@ DOUBTFUL_ERROR = 0.1
 
 @dataclass(frozen=True, kw_only=True)
 class Trust:
-    """From MPI_Init to MPI_Finalize: a replay copies the time of those two, which would flatter it."""
+    """From MPI_Init to MPI_Finalize: a replay copies those two's time, which flatters it."""
 
     machine: str
     measured_s: float

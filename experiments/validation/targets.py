@@ -18,6 +18,11 @@ _LOOPBACK = {
 _LONGEST_RUN_S = 300
 
 
+class Run(NamedTuple):
+    seconds: float
+    without_core_s: float  # summed over the ranks
+
+
 class Target(NamedTuple):
     name: str
     transport: str = "tcp"
@@ -72,14 +77,15 @@ class Target(NamedTuple):
             )
         return done.stdout
 
-    def time(self, mpi: Mpi, stopwatch: Path, command: Sequence[object], ranks: int) -> float:
+    def time(self, mpi: Mpi, stopwatch: Path, command: Sequence[object], ranks: int) -> Run:
         """An untraced run, from the first rank's leaving MPI_Init to the last's MPI_Finalize."""
         timed = [*mpi.launch_command(ranks), "env", f"LD_PRELOAD={stopwatch}", *command]
         lines = [line.split() for line in self.run(mpi, timed, ranks).splitlines()]
-        times = [float(word) for line in lines if line[:1] == ["stopwatch"] for word in line[1:]]
-        if len(times) != 2 * ranks:
-            sys.exit(f"on {self.name}, {len(times) // 2} of {ranks} ranks reported their times")
-        return max(times) - min(times)
+        reports = [list(map(float, line[1:])) for line in lines if line[:1] == ["stopwatch"]]
+        if len(reports) != ranks:
+            sys.exit(f"on {self.name}, {len(reports)} of {ranks} ranks reported their times")
+        started, ended, waited = zip(*reports, strict=True)
+        return Run(max(ended) - min(started), sum(waited))
 
 
 SHARED_MEMORY = Target("shared memory", "vader")

@@ -20,7 +20,7 @@ from typing import NamedTuple
 
 from dimsim_trace.errors import CannotRecordError
 from dimsim_trace.installation import Mpi, find_mpi, usable_cores
-from targets import SHARED_MEMORY, Target
+from targets import SHARED_MEMORY, Run, Target
 
 import dimsim
 from dimsim.machine.free_network import with_free_network
@@ -30,13 +30,13 @@ DIMSIM = (sys.executable, "-m", "dimsim")
 TARGETS = ("tcp", "1gbit", "400mbit")
 # Steps by number of ranks. More than 2 ranks run on the last target only, where the wire dominates.
 PROGRAMS = {
-    "halo": {2: 200, 4: 60, 8: 25},
+    "halo": {2: 160, 4: 60, 8: 25},
     "cg": {2: 800, 4: 250, 8: 100},
-    "transpose": {2: 50, 4: 30, 8: 25},
+    "transpose": {2: 40, 4: 30, 8: 25},
     "pipeline": {2: 320, 4: 80, 8: 40},
-    "descent": {2: 240, 4: 80},
+    "descent": {2: 200, 4: 80},
     "lammps-liquid": {2: 400, 4: 200},
-    "lammps-salt": {2: 120, 4: 60},
+    "lammps-salt": {2: 60, 4: 20},
 }
 
 
@@ -44,10 +44,20 @@ class Case(NamedTuple):
     program: str
     ranks: int
     target: Target
-    runs_s: list[float]
+    runs: list[Run]
     loggp_s: float
     dimemas_s: float
     free_network_s: float
+    own_replay_error: float | None  # of one more run, recorded on the target itself
+
+    @property
+    def runs_s(self) -> list[float]:
+        return [run.seconds for run in self.runs]
+
+    @property
+    def disturbance(self) -> float:
+        """The share of a run in which some rank waited for a core, at most."""
+        return median(run.without_core_s / run.seconds for run in self.runs)
 
     def error(self, predicted_s: float) -> float:
         return predicted_s / median(self.runs_s) - 1
@@ -94,20 +104,30 @@ class Experiment:
     def cases(self, program: str, ranks: int, targets: Sequence[Target]) -> Iterator[Case]:
         say(f"{program} on {ranks} ranks")
         command = self.command(program, PROGRAMS[program][ranks])
-        recording = self.folder / f"{program}-{ranks}"
-        record = [*DIMSIM, "trace", "--force", "-n", ranks, "-o", recording, "--", *command]
-        SHARED_MEMORY.run(self.mpi, record, ranks)
-        trace = dimsim.select_window(dimsim.load(recording), "mpi")
+        trace = self.record(SHARED_MEMORY, command, ranks, f"{program}-{ranks}")
         if trace.runtime_s:
-            home = self.machines[SHARED_MEMORY][0]
-            self.replay_errors[program] = dimsim.simulate(trace, home, recorded_on=home).trust.error
+            self.replay_errors[program] = self.replay_error(trace, SHARED_MEMORY)
         for target in targets:
             loggp, dimemas = (on_this_host(own, ranks) for own in self.machines[target])
             machines = loggp, dimemas, with_free_network(loggp)
             predicted = [dimsim.simulate(trace, machine).runtime_s for machine in machines]
             runs = range(self.options.runs)
             times = [target.time(self.mpi, self.stopwatch, command, ranks) for _ in runs]
-            yield Case(program, ranks, target, times, *predicted)
+            error = None
+            if trace.runtime_s:
+                own = self.record(target, command, ranks, f"{program}-{ranks}-on-{target.name}")
+                error = self.replay_error(own, target)
+            yield Case(program, ranks, target, times, *predicted, error)
+
+    def record(self, target: Target, command: list[object], ranks: int, name: str) -> dimsim.Trace:
+        options = ("--force", "-n", ranks, "-o", self.folder / name)
+        target.run(self.mpi, [*DIMSIM, "trace", *options, "--", *command], ranks)
+        return dimsim.select_window(dimsim.load(self.folder / name), "mpi")
+
+    def replay_error(self, trace: dimsim.Trace, recorded_on: Target) -> float:
+        """The model's own error, free of any change in the speed of computation between runs."""
+        machine = self.machines[recorded_on][0]
+        return dimsim.simulate(trace, machine, recorded_on=machine).trust.error
 
 
 def on_this_host(machine: dimsim.Machine, ranks: int) -> dimsim.Machine:
@@ -158,7 +178,8 @@ def print_results(cases: list[Case], replay_errors: dict[str, float]) -> None:
         summary.append(row)
     print_table("Target, Cases, loggp median, loggp worst, dimemas median, dimemas worst", summary)
     print_table(
-        "Program, Target, Ranks, Communication, Real, Spread, Predicted, loggp error, dimemas error",
+        "Program, Target, Ranks, Communication, Real, Spread, Predicted, loggp error, "
+        "dimemas error, Own replay",
         [
             (
                 *(case.program, case.target.name, case.ranks),
@@ -167,11 +188,17 @@ def print_results(cases: list[Case], replay_errors: dict[str, float]) -> None:
                 percent((max(case.runs_s) - min(case.runs_s)) / median(case.runs_s)),
                 f"{case.loggp_s:.3f} s",
                 *(percent(case.error(own), "+") for own in (case.loggp_s, case.dimemas_s)),
+                "" if case.own_replay_error is None else percent(case.own_replay_error, "+"),
             )
             for case in cases
         ],
         left=2,
     )
+    if alone := [case.disturbance for case in cases if case.ranks <= usable_cores()]:
+        print(
+            f"Other programs kept a rank from its core for {percent(median(alone))} of a real run "
+            f"at the median, and {percent(max(alone))} at most.\n"
+        )
     if replay_errors:
         rows = [(program, percent(error, "+")) for program, error in replay_errors.items()]
         print_table("Recording on 2 ranks, Error of its replay over shared memory", rows)

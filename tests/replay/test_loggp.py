@@ -107,3 +107,28 @@ def test_calls_without_a_rule_are_listed_with_what_became_of_their_time(model, r
         {"call": "MPI_File_write", "count": 1, "time_s": 40e-6, "treatment": "kept"},
         {"call": "MPI_Type_commit", "count": 1, "time_s": 3e-6, "treatment": local},
     ]
+
+
+def test_a_sends_tail_holds_its_cpu_but_not_its_message(ends):
+    assert ends(one_message(10_000), network__send_tail="30us") == [30, 15]
+    assert ends(one_message(100_000), network__send_tail="30us") == [110 + 30, 115]
+    program = Program(2)
+    program.collective("bcast", 100_000, root=0)
+    assert ends(program, network__send_tail="30us") == [110 + 30, 115]
+    program = Program(2)
+    program.collective("barrier")
+    assert ends(program, network__send_tail="30us", **OVERHEADS) == [1 + 30 + 2] * 2
+
+
+def test_a_wait_pays_for_each_message_while_the_next_is_on_its_way(ends):
+    program = Program(2)
+    for _ in range(3):
+        program.send(0, 1, 0)
+        program.compute(0, 10 * US)
+    program.wait(1, *(program.irecv(1, 0) for _ in range(3)))
+    assert ends(program, network__recv_overhead="2us") == [30, 20 + 5 + 2]
+
+
+@pytest.mark.parametrize(("buffer", "freed"), [("30kB", 10 + 70), ("1MB", 10)])
+def test_a_send_buffer_frees_the_sender_of_a_rendezvous_early(ends, buffer, freed):
+    assert ends(one_message(100_000), network__send_buffer=buffer) == [freed, 10 + 100 + 5]

@@ -147,3 +147,22 @@ def test_a_network_written_in_python_takes_over_between_nodes():
     assert (result.engine, result.rank_end_s) == ("simpy", [0, 2e-3, 0, 4e-3])
     with pytest.raises(dimsim.InputError, match="simpy engine only"):
         dimsim.simulate(trace, machine(), network=OneAtATime(), engine="native")
+
+
+def test_messages_between_two_ranks_go_in_order_so_a_pipeline_overlaps(ends_ms):
+    program = Program(2)
+    for _ in range(4):
+        program.send(0, 1, SIZE)
+        program.recv(1, 0)
+        program.compute(1, 1_000_000)
+    assert ends_ms(program.trace(), network__topology="star") == [0, 5]
+
+
+@pytest.mark.parametrize(("pause_ms", "end_ms"), [(0, 1.6), (0.7, 1.6), (5, 5.6)])
+def test_an_idle_link_saves_up_a_burst_and_no_more(ends_ms, pause_ms, end_ms):
+    program = Program(2)
+    for pause in (0, pause_ms):
+        program.compute(0, int(pause * 1e6))
+        program.send(0, 1, SIZE)
+        program.recv(1, 0)
+    assert ends_ms(program.trace(), network__buses=1, network__burst="400kB") == [pause_ms, end_ms]

@@ -180,7 +180,8 @@ cdef class Program:
                 slot, process.action = process.outgoing, SEND
                 process.cost = self.slots[slot].tariff + SEND_COST
             elif phase == 2:
-                if self.send_to[step] >= 0:  # paid before the wait, to save a step
+                if self.send_to[step] >= 0 and not self.slots[process.outgoing].gated:
+                    # Paid before the wait, to save a step.
                     process.cost = self.slots[process.outgoing].tariff + AFTER_SEND_COST
                 if self.receive_from[step] < 0:
                     process.action = BUSY
@@ -195,13 +196,17 @@ cdef class Program:
                 process.cost = self.combine_cost  # on the amount just received
                 return 1
             elif phase == 5:
-                process.step += 1
-                process.phase = 0
                 if self.send_to[step] >= 0:
                     if self.slots[process.outgoing].gated:
                         process.slot, process.action = process.outgoing, WAIT_SENT
+                        process.outgoing = self.slots[process.slot].tariff  # outlives the slot
                         return 1
                     self.release(process.outgoing)
+                process.step, process.phase = process.step + 1, 0
+            elif phase == 6:
+                process.action, process.cost = BUSY, process.outgoing + AFTER_SEND_COST
+                process.step, process.phase = process.step + 1, 0
+                return 1
             if slot >= 0:
                 self.slots[slot].uses += 1
                 process.slot = slot

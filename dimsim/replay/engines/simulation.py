@@ -11,7 +11,7 @@ import simpy
 from dimsim.replay.engines.clock import Clock, Phase
 from dimsim.replay.engines.moments import NEVER, Moment
 from dimsim.replay.engines.steps import Exchange, Step, StepReader
-from dimsim.replay.plan import Action, Plan, Tariff
+from dimsim.replay.plan import Action, Plan, Tariff, Way
 from dimsim.trace.table import Column
 
 Activity = Generator[simpy.Event, Any, None]
@@ -152,7 +152,8 @@ class Simulation:
         exchange.arrived.succeed()
 
     def _send_part(self, exchange: Exchange, size: float) -> Activity:
-        part = exchange if size == exchange.bytes else replace(exchange, bytes=size)
+        way = exchange.way if size else Way.FREE
+        part = exchange if size == exchange.bytes else replace(exchange, bytes=size, way=way)
         return self._occupy(part, self._cost(exchange.tariff + Tariff.WIRE, size))
 
     def _join(self, exchange: Exchange, duration: float) -> Activity:

@@ -96,7 +96,8 @@ class StepReader:
                 outgoing = self._addressed(member, step)
                 cost, order = outgoing.tariff + Tariff.SEND, (at << STEP_BITS) + number
                 yield Step(at, Action.SEND, cost, outgoing.bytes, outgoing, order)
-                yield Step(at, Action.BUSY, outgoing.tariff + Tariff.AFTER_SEND)
+                if not outgoing.gated:
+                    yield Step(at, Action.BUSY, outgoing.tariff + Tariff.AFTER_SEND)
             if incoming:
                 yield Step(at, Action.WAIT_ARRIVED, exchange=incoming)
                 yield Step(at, Action.BUSY, incoming.tariff + Tariff.RECEIVE, incoming.bytes)
@@ -104,6 +105,7 @@ class StepReader:
                     yield Step(at, Action.BUSY, expansion.combine_cost, incoming.bytes)
             if outgoing and outgoing.gated:
                 yield Step(at, Action.WAIT_SENT, exchange=outgoing)
+                yield Step(at, Action.BUSY, outgoing.tariff + Tariff.AFTER_SEND)
 
     def _addressed(self, member: dict[str, Any], step: dict[str, Any]) -> Exchange:
         expansion, node = self._plan.expansion, self._plan.layout.node

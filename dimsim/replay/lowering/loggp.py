@@ -5,7 +5,7 @@ import numpy as np
 from dimsim.machine import Machine
 from dimsim.machine.hardware import Path, Piece
 from dimsim.machine.layout import has_send_tail, intranode_path, own_or
-from dimsim.replay.lowering.builder import Builder
+from dimsim.replay.lowering.builder import Builder, Values
 from dimsim.replay.lowering.loggp_collectives import add_collectives
 from dimsim.replay.lowering.messages import (
     add_probes,
@@ -13,9 +13,10 @@ from dimsim.replay.lowering.messages import (
     expects_sender,
     ways,
 )
-from dimsim.replay.plan import Action, Exchanges, Expansion, Tariff, Way
-from dimsim.trace import MessageFlag
+from dimsim.replay.plan import NO_COST, Action, Exchanges, Expansion, Tariff, Way
+from dimsim.trace import NONE, MessageFlag
 from dimsim.trace.protocols import has_flag, marked_rendezvous, with_forced_protocol
+from dimsim.trace.table import Column
 
 _DEFAULT_EAGER_LIMIT = Machine().eager_limit
 
@@ -51,16 +52,38 @@ def add_communication(builder: Builder) -> None:
     builder.add(
         messages.send_call, Action.SEND, exchange, tariff + Tariff.SEND.value, messages.bytes
     )
-    if has_send_tail(builder.machine):
-        builder.add(messages.send_call, Action.BUSY, cost=tariff + Tariff.AFTER_SEND.value)
-    add_probes(builder, rates.tariffs[:, 0].take(crosses))
-    builder.add(messages.recv_call, Action.WAIT_ARRIVED, exchange, where=expects_sender(trace))
-    builder.add(
-        messages.recv_call, Action.BUSY, cost=tariff + Tariff.RECEIVE.value, amount=messages.bytes
-    )
     sender_waits = rendezvous & ~has_flag(trace, MessageFlag.BUFFERED)
+    sender_waits &= messages.send_done_call >= 0
+    _add_tails(builder, messages.send_call, tariff, ~sender_waits)
+    add_probes(builder, rates.tariffs[:, 0].take(crosses))
+    _add_receives(builder, exchange, tariff)
     builder.add(messages.send_done_call, Action.WAIT_SENT, exchange, where=sender_waits)
+    _add_tails(builder, messages.send_done_call, tariff, sender_waits)
     add_collectives(builder)
+
+
+def _add_tails(builder: Builder, call: Column, tariff: Column, where: Column) -> None:
+    if has_send_tail(builder.machine):
+        builder.add(call, Action.BUSY, cost=tariff + Tariff.AFTER_SEND.value, where=where)
+
+
+def _add_receives(builder: Builder, exchange: Column, tariff: Column) -> None:
+    """A call that completes several messages pays for each while the next is still on its way."""
+    messages = builder.trace.messages
+
+    def in_turn(waiting: Values, paying: Values, kind: type[np.generic]) -> Column:
+        both = np.empty(2 * len(messages), kind)
+        both[0::2], both[1::2] = waiting, paying
+        return both
+
+    builder.add(
+        np.repeat(messages.recv_call, 2),
+        in_turn(Action.WAIT_ARRIVED, Action.BUSY, np.uint8),
+        in_turn(exchange, NONE, np.int32),
+        in_turn(NO_COST, tariff + Tariff.RECEIVE.value, np.int32),
+        in_turn(0.0, messages.bytes, np.float64),
+        where=in_turn(expects_sender(builder.trace), True, np.bool_),
+    )
 
 
 def _paths(machine: Machine) -> tuple[Path, Path]:

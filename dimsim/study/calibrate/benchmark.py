@@ -181,6 +181,12 @@ def parse_output(output: str) -> Readings:
         tests = {test: Series.of(own) for test, own in samples[path].items()}
         limit = limit if limit >= 0 else float("inf")
         readings.paths[path] = PathReadings(tests=tests, eager_limit=limit)
+        if limit == float("inf"):
+            largest = tests["ping_pong"].sizes[-1]
+            readings.warnings.append(
+                f"no message of up to {largest:,.0f} bytes waited for its receive, so the eager "
+                "limit is taken as unlimited"
+            )
         if share < _UNDISTURBED_SHARE and not readings.disturbed:
             readings.disturbed = True
             readings.warnings.append(

@@ -18,7 +18,7 @@ from dimsim.study.cpu_scores import require_scores, score_ratio
 
 _UNHINDERED = 0.75  # of a crowd's traffic
 _POOR_FIT = 0.1
-_POOR_COLLECTIVE = 0.5
+_MISS = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -184,11 +184,11 @@ def _about_misfits(paths: list[Agreement], collectives: list[Agreement]) -> list
         if own.test == "ping_pong" and own.median_error > _POOR_FIT
     ]
     poor = [
-        f"{own.test} on {own.subject}" for own in collectives if own.median_error > _POOR_COLLECTIVE
+        f"{own.test} ({own.subject})" for own in paths + collectives if own.median_error > _MISS
     ]
     if poor:
         warnings.append(
-            f"the model misses {', '.join(poor)} by over {100 * _POOR_COLLECTIVE:.0f} %; do not "
-            "trust predictions that those calls dominate"
+            f"the model misses {', '.join(poor)} by over {100 * _MISS:.0f} %; do not "
+            "trust predictions that such traffic dominates"
         )
     return warnings

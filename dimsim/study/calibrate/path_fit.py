@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 
 from dimsim.machine.hardware import UNLIMITED, Path, Piece
-from dimsim.study.calibrate.readings import PathReadings
+from dimsim.study.calibrate.readings import PathReadings, Series
 from dimsim.study.calibrate.segments import Line, Segment, best_line, fit_segments
 from dimsim.study.calibrate.traits import Traits, rested_one_way, two_way_ratio
 
 _DIGITS = 3
 _ALL_ON_THE_WIRE = 0.9  # of a message's time, if both directions at once take that much longer
-_LEAST_ON_THE_WIRE = 0.05
+_LEAST_ON_THE_WIRE = 0.25
+_HANDSHAKE_MESSAGES = 4  # at most, that a rank sends and receives for a rendezvous
 
 
 def rounded(value: float, digits: int = _DIGITS) -> float:
@@ -61,9 +62,10 @@ def _divided(segment: Segment, readings: PathReadings, traits: Traits) -> dict[s
     else:
         wire = _on_the_wire(segment, readings, traits, send.per_byte + receive.per_byte)
         on_cpus = total.per_byte - wire
-    sending = min(
-        send.per_byte, on_cpus * send.per_byte / max(send.per_byte + receive.per_byte, 1e-30)
-    )
+    copying = send.per_byte + receive.per_byte
+    sending = min(send.per_byte, on_cpus * send.per_byte / copying) if copying else 0.0
+    if "issue" not in readings.tests:
+        sending = on_cpus / 2
     return {
         "latency": _time(total.fixed - fixed_share * (send.fixed + receive.fixed)),
         "bandwidth": _rate(wire),
@@ -80,10 +82,9 @@ def _overheads(segment: Segment, readings: PathReadings, traits: Traits) -> tupl
     tests = readings.tests
     sizes = tests["ping_pong"].sizes[segment.points]
     if "issue" not in tests:
-        # The gap between the smallest messages of a stream is the slower end's overhead.
-        stream = tests.get("stream")
-        gap = float(stream.seconds[:3].min()) if stream and stream.sizes[0] <= 64 else 0.0
-        return Line(gap, 0.0), Line(gap, 0.0)
+        # A stream of the smallest messages goes at the sender's pace; two add the receiver's.
+        one, both = (_least_gap(tests.get(test)) for test in ("stream", "both_streams"))
+        return Line(one, 0.0), Line(float(np.clip(both - one, 0, one)) if both else one, 0.0)
     send = best_line(sizes, tests["issue"].seconds[segment.points])
     late = tests["late_receive"].seconds
     if sizes[0] >= traits.eager_limit:
@@ -91,31 +92,43 @@ def _overheads(segment: Segment, readings: PathReadings, traits: Traits) -> tupl
     return send, best_line(sizes, late[segment.points])
 
 
+def _least_gap(stream: Series | None) -> float:
+    return float(stream.seconds[:3].min()) if stream and stream.sizes[0] <= 64 else 0.0
+
+
 def _tail(
     segment: Segment, readings: PathReadings, traits: Traits, unspent: float, wire: float
 ) -> float:
-    """A send goes on after its message has left. A ping-pong hides that, and an exchange does not."""
+    """A send goes on after its message has left. A ping-pong hides that, but no exchange can.
+
+    `unspent` is the part of the overheads for which the one-way time had no room.
+    """
     sizes, one_way = (column[segment.points] for column in readings.tests["ping_pong"])
-    exchange = readings.tests.get("exchange")
+    exchange, least = readings.tests.get("exchange"), readings.tests["ping_pong"].seconds[0]
     if exchange is None or (traits.burst and sizes[0] > 0):
         return unspent if "issue" in readings.tests else 0.0
     if traits.burst:
-        sizes, one_way = sizes[:3], one_way[:3]
-    queueing = wire * sizes * bool(traits.is_shared and not traits.burst)
-    extra = exchange.at(sizes) - one_way - queueing
-    return float(np.clip(np.median(extra), 0, readings.tests["ping_pong"].seconds[0]))
+        return float(np.clip(np.median(exchange.at(sizes[:3]) - one_way[:3]), 0, least))
+    extra = exchange.at(sizes) - one_way
+    if sizes[0] >= traits.eager_limit:
+        extra -= wire * sizes * bool(traits.is_shared)
+        return float(np.clip(np.median(extra), 0, _HANDSHAKE_MESSAGES * least))
+    # An eager message's tail passes while it is on the wire.
+    return float(np.clip(np.median(extra + wire * sizes * bool(unspent)), 0, 2 * least))
 
 
 def _on_the_wire(segment: Segment, readings: PathReadings, traits: Traits, on_cpus: float) -> float:
     """The seconds a byte for which a message of this piece holds its links."""
     per_byte, ratio = segment.line.per_byte, two_way_ratio(readings)
     sizes, one_way = (column[segment.points] for column in readings.tests["ping_pong"])
-    if traits.is_shared and ratio is not None and per_byte and sizes[-1]:
-        extra = (ratio[segment.points] - 1) * one_way
-        share = float(
-            np.median((extra / (per_byte * np.maximum(sizes, 1)))[sizes >= sizes[-1] / 4])
-        )
+    if traits.is_shared and ratio is not None and per_byte:
+        share = best_line(sizes, (ratio[segment.points] - 1) * one_way).per_byte / per_byte
         return per_byte * (1.0 if share > _ALL_ON_THE_WIRE else max(share, _LEAST_ON_THE_WIRE))
+    if (stream := readings.tests.get("stream")) and 0 < sizes[-1] <= stream.sizes[-1]:
+        # In a stream the wire and the two CPUs work at once, and the slowest sets the pace.
+        gap, least = float(stream.at(sizes)[-1]), _least_gap(stream)
+        even = (per_byte + 2 * least / sizes[-1]) / 3
+        return float(min(per_byte, max(gap / sizes[-1], even)))
     # Copying overlaps the transfer, so it must not make the wire seem faster than it ever is.
     return max(per_byte - on_cpus, min(per_byte, traits.per_byte))
 

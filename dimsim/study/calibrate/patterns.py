@@ -9,19 +9,24 @@ from dimsim.trace import NONE, Calls, Collectives, Messages, Operation, Trace
 from dimsim.trace.table import Column
 
 _WINDOW = 64  # messages in flight in OSU's and IMB's streams
-_MOST_ROUNDS = 64
+_MOST_ROUNDS = 256
 PAIR_TESTS = ("ping_pong", "exchange", "stream", "both_streams")
 
 
 def pair_time(test: str, size: int, machine: Machine, burst: float = 0.0) -> float:
     """A round's time once the first rounds have used up the links' credit."""
-    rounds = int(np.clip(2 * burst / max(size, 1), 2, _MOST_ROUNDS))
+    rounds = _rounds_to_spend(burst, size)
     window = _WINDOW if "stream" in test else 1
     short, long = (
         replay(_pair_trace(test, size, count, window), machine).runtime_ns / 1e9
         for count in (rounds, 2 * rounds)
     )
     return (long - short) / rounds / window / (2 if test == "ping_pong" else 1)
+
+
+def _rounds_to_spend(burst: float, size: int) -> int:
+    rounds = 2 * burst / max(size, 1)
+    return 2 if rounds > _MOST_ROUNDS else max(2, int(rounds))  # so little never runs out of credit
 
 
 def _pair_trace(test: str, size: int, rounds: int, window: int) -> Trace:
@@ -50,7 +55,9 @@ def _pair_trace(test: str, size: int, rounds: int, window: int) -> Trace:
 def collective_time(operation: str, size: int, ranks: int, machine: Machine) -> float:
     """A rank's mean time in the call, where barriers part the calls."""
     code = Operation[operation.upper()]
-    own = np.tile([False, True, False, True], ranks)
+    burst = max(path.burst for path in (machine.network, machine.intranode or machine.network))
+    calls_each = 2 * _rounds_to_spend(burst, size * ranks // 2)
+    own = np.tile([False, True], ranks * calls_each // 2)
     rooted = code in (Operation.BCAST, Operation.REDUCE, Operation.GATHER, Operation.SCATTER)
     call: Column = np.arange(len(own))
     rows = Collectives(
@@ -60,11 +67,11 @@ def collective_time(operation: str, size: int, ranks: int, machine: Machine) -> 
         root=np.where(own & rooted, 0, NONE),
         sent=own * size,
         received=own * size,
-        instance=call % 4,
+        instance=call % calls_each,
     )
-    trace = _trace(ranks, 4, f"MPI_{operation.capitalize()}").replace(collectives=rows)
+    trace = _trace(ranks, calls_each, f"MPI_{operation.capitalize()}").replace(collectives=rows)
     calls = predicted_trace(replay(trace, machine, record=True)).calls
-    return float(calls.duration[3::4].mean()) / 1e9
+    return float(calls.duration[calls_each - 1 :: calls_each].mean()) / 1e9
 
 
 def _trace(ranks: int, calls_each: int, function: str) -> Trace:

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from dimsim.errors import InputError
+from dimsim.files.limits import MAX_RANKS
 from dimsim.files.reading import StrPath, read_text
 from dimsim.files.schema import shown
 
@@ -17,7 +18,7 @@ _LABEL = re.compile(
 )
 _OSU_TITLE = re.compile(r"\bOSU\s+(\S+)\s+(.+?)\s+Test\b", re.IGNORECASE)
 _IMB_TITLE = re.compile(r"#\s*Benchmarking\s+(\S+)", re.IGNORECASE)
-_PROCESSES = re.compile(r"#processes\s*=\s*(\d+)", re.IGNORECASE)
+_PROCESSES = re.compile(r"#processes\s*=\s*(\d{1,18})", re.IGNORECASE)
 _OSU_COLUMN = re.compile(r"(?:Latency|Bandwidth)\s*\(([^)]+)\)", re.IGNORECASE)
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|\.\d+)(e[-+]?\d+)?|-?nan|inf", re.IGNORECASE)
 _SECONDS = {"us": 1e-6, "µs": 1e-6, "ns": 1e-9, "ms": 1e-3}
@@ -98,6 +99,8 @@ def _read_line(table: SavedTable, line: str, is_unended: bool) -> None:
     cells = list(_cells(line))
     if processes := _PROCESSES.search(line):
         table.ranks = int(processes[1])
+        if table.ranks > MAX_RANKS:
+            raise InputError(f"there are more processes than the limit of {MAX_RANKS:,}")
     elif re.search(r"Buffer on (DEVICE|MANAGED)", line):
         table.remarks.append("it was measured on buffers in a GPU's memory")
     elif column := table.is_osu and _OSU_COLUMN.search(line):

@@ -1,7 +1,7 @@
 /* Conjugate gradients on a 2-D Laplacian: a step swaps rows of 32 KiB and sums two dot products. */
 #include "program.h"
 
-enum { WIDTH = 4096, HEIGHT = 96 };
+enum { WIDTH = 4096, HEIGHT = 64 };
 
 static double dot(const double *left, const double *right, long length) {
     double own = 0, sum;
@@ -30,7 +30,10 @@ static double run(int steps) {
             product[i] = 4 * direction[i] - direction[i - 1] - direction[i + 1] -
                          direction[i - WIDTH] - direction[i + WIDTH];
         double alpha = norm / dot(direction, product, length), before = norm;
-        for (long i = 0; i < length; i++) x[i] += alpha * direction[i], residual[i] -= alpha * product[i];
+        for (long i = 0; i < length; i++) {
+            x[i] += alpha * direction[i];
+            residual[i] -= alpha * product[i];
+        }
         norm = dot(residual, residual, length);
         for (long i = 0; i < length; i++) direction[i] = residual[i] + norm / before * direction[i];
     }

@@ -2,7 +2,7 @@
  * sum of the gradients. Higher ranks hold more of the samples. */
 #include "program.h"
 
-enum { WEIGHTS = 12288, SAMPLES = 144 };
+enum { WEIGHTS = 12288, SAMPLES = 80 };
 
 static double run(int steps) {
     int samples = 2 * SAMPLES * (rank + 1) / (ranks * (ranks + 1));
@@ -13,7 +13,7 @@ static double run(int steps) {
         memset(own, 0, WEIGHTS * sizeof(double));
         for (double *sample = data; sample < data + samples; sample++) {
             double error = -1;
-            for (int i = 0; i < WEIGHTS; i++) error += weights[i] * sample[i];
+            for (int i = 0; i < WEIGHTS; i++) error = 0.999 * error + weights[i] * sample[i];
             for (int i = 0; i < WEIGHTS; i++) own[i] += error * sample[i];
         }
         MPI_Reduce(own, sum, WEIGHTS, MPI_DOUBLE, MPI_SUM, 0, WORLD);

@@ -1,12 +1,12 @@
 /* Heat in a box cut into slabs. Faces of 128 KiB are posted before the interior is computed. */
 #include "program.h"
 
-enum { SIDE = 128, FACE = SIDE * SIDE, DEPTH = 128 };
+enum { SIDE = 128, FACE = SIDE * SIDE, DEPTH = 56 };
 
 static void relax(double *restrict new, const double *restrict old, int first, int last) {
     for (long i = first * FACE; i < (last + 1) * FACE; i++) {
-        double around = old[i - 1] + old[i + 1] + old[i - SIDE] + old[i + SIDE];
-        new[i] = (around + old[i - FACE] + old[i + FACE] + old[i]) / (7 + 1e-9 * old[i]);
+        double around = old[i + 1] + old[i - SIDE] + old[i + SIDE] + old[i - FACE] + old[i + FACE];
+        new[i] = (around + new[i - 1]) / 6;
     }
 }
 
@@ -16,7 +16,8 @@ static double run(int steps) {
     for (int step = 0; step < steps; step++) {
         MPI_Request requests[4];
         MPI_Irecv(old, FACE, MPI_DOUBLE, neighbour(-1), 0, WORLD, requests);
-        MPI_Irecv(old + (planes + 1) * FACE, FACE, MPI_DOUBLE, neighbour(1), 0, WORLD, requests + 1);
+        double *beyond = old + (planes + 1) * FACE;
+        MPI_Irecv(beyond, FACE, MPI_DOUBLE, neighbour(1), 0, WORLD, requests + 1);
         MPI_Isend(old + FACE, FACE, MPI_DOUBLE, neighbour(-1), 0, WORLD, requests + 2);
         MPI_Isend(old + planes * FACE, FACE, MPI_DOUBLE, neighbour(1), 0, WORLD, requests + 3);
         relax(new, old, 2, planes - 1);

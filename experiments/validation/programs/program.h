@@ -1,4 +1,7 @@
-/* What the programs share. The one argument is the number of steps; the problem's size is fixed. */
+/* What the programs share. The one argument is the number of steps; the problem's size is fixed.
+ *
+ * Their inner loops are mostly recurrences. On a shared host those keep their speed from run to
+ * run, where loops that fill the core's pipelines change it by a third. */
 #include <math.h>
 #include <mpi.h>
 #include <stdio.h>

@@ -1,23 +1,19 @@
-/* A 2-D transform of a matrix held by rows: transform the rows, transpose with an all-to-all. */
+/* Alternating directions on a matrix held by rows: solve along them, transpose by all-to-all. */
 #include "program.h"
 
-enum { SIDE = 512, TRANSFORMS = 10 };
+enum { SIDE = 512, SWEEPS = 14 };
 
-/* Walsh and Hadamard's butterflies, scaled so that values keep their size. */
-static void transform(double *row) {
-    for (int half = 1; half < SIDE; half *= 2)
-        for (int start = 0; start < SIDE; start += 2 * half)
-            for (double *at = row + start; at < row + start + half; at++) {
-                double sum = at[0] + at[half], difference = at[0] - at[half];
-                at[0] = sum * M_SQRT1_2, at[half] = difference * M_SQRT1_2;
-            }
+/* The two sweeps of a tridiagonal solve. */
+static void smooth(double *row) {
+    for (int i = 1; i < SIDE; i++) row[i] = 0.75 * row[i] + 0.25 * row[i - 1];
+    for (int i = SIDE - 2; i >= 0; i--) row[i] = 0.75 * row[i] + 0.25 * row[i + 1];
 }
 
 static double run(int steps) {
     int rows = SIDE / ranks, block = rows * rows;
     double *matrix = filled(rows * SIDE), *out = filled(rows * SIDE), *in = filled(rows * SIDE);
     for (int step = 0; step < steps; step++) {
-        for (int row = 0; row < rows * TRANSFORMS; row++) transform(matrix + row / TRANSFORMS * SIDE);
+        for (int row = 0; row < rows * SWEEPS; row++) smooth(matrix + row / SWEEPS * SIDE);
         for (int row = 0; row < rows; row++)
             for (int column = 0; column < SIDE; column++)
                 out[column * rows + row] = matrix[row * SIDE + column];

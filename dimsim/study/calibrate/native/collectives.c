@@ -13,8 +13,8 @@ static void call(int operation, long bytes) {
     case BCAST: MPI_Bcast(incoming, count, MPI_DOUBLE, 0, all); break;
     case REDUCE: MPI_Reduce(outgoing, incoming, count, MPI_DOUBLE, MPI_SUM, 0, all); break;
     case ALLREDUCE: MPI_Allreduce(outgoing, incoming, count, MPI_DOUBLE, MPI_SUM, all); break;
-    case ALLGATHER: MPI_Allgather(outgoing, count, MPI_DOUBLE, incoming, count, MPI_DOUBLE, all); break;
-    case ALLTOALL: MPI_Alltoall(outgoing, count, MPI_DOUBLE, incoming, count, MPI_DOUBLE, all); break;
+    case ALLGATHER: MPI_Allgather(outgoing, bytes, MPI_BYTE, incoming, bytes, MPI_BYTE, all); break;
+    case ALLTOALL: MPI_Alltoall(outgoing, bytes, MPI_BYTE, incoming, bytes, MPI_BYTE, all); break;
     }
 }
 
@@ -40,8 +40,10 @@ void measure_collectives(long largest, double budget) {
         for (long bytes = most ? 8 : 0; bytes <= most; bytes = bytes ? 8 * bytes : 1) {
             double first = time_calls(operation, bytes, 1, ranks);
             int repeats = repeats_in(share / 200, first);
-            for (int pass = 0; pass < 3; pass++)
-                report("collective", NAMES[operation], bytes, time_calls(operation, bytes, repeats, ranks));
+            for (int pass = 0; pass < 3; pass++) {
+                double time = time_calls(operation, bytes, repeats, ranks);
+                report("collective", NAMES[operation], bytes, time);
+            }
             if (agreed(MPI_Wtime() + 32 * first > end, MPI_COMM_WORLD)) break;
         }
     }

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <time.h>
 
-enum { DATA, SIGNAL, MOST_SIZES = 64 };
+enum { DATA, SIGNAL, MOST_SIZES = 64, PAST_EAGER_LIMITS = 1 << 18 };
 
 typedef struct {
     long bytes;
@@ -33,7 +33,8 @@ static void turn_buffers(void) {
 }
 
 static int rising(const void *left, const void *right) {
-    return (*(const double *)left > *(const double *)right) - (*(const double *)left < *(const double *)right);
+    double difference = *(const double *)left - *(const double *)right;
+    return (difference > 0) - (difference < 0);
 }
 
 /* The mean of the middle half, which a lost time slice does not move. */
@@ -151,7 +152,8 @@ static int is_eager(MPI_Comm pair, Size size) {
             give(pair, 1, SIGNAL);
             take(pair, 0, SIGNAL);
             double end = MPI_Wtime() + size.one_way / 2 + 1e-4;
-            while (MPI_Test(&request, &done, MPI_STATUS_IGNORE), !done && MPI_Wtime() < end) continue;
+            while (MPI_Test(&request, &done, MPI_STATUS_IGNORE), !done && MPI_Wtime() < end)
+                continue;
         }
         give(pair, 0, SIGNAL);
         MPI_Wait(&request, MPI_STATUS_IGNORE);
@@ -201,8 +203,8 @@ static int choose_sizes(MPI_Comm pair, Size *sizes, double budget) {
     int sparse = least > budget / 4000;
     for (long bytes = 8; bytes <= LARGEST;) {
         Size last = sizes[count++] = estimate(pair, bytes, budget);
-        if (last.one_way > budget / 800 + 3 * least && bytes >= 1 << 18) break;
-        if (last.one_way > budget / 60 + 3 * least) break;
+        double slow = bytes >= PAST_EAGER_LIMITS ? budget / 800 : 0.25; /* seconds */
+        if (last.one_way > slow + 3 * least) break;
         if (bytes & (bytes - 1))
             bytes += bytes / 3;
         else if (bytes < 512 || sparse)
@@ -225,7 +227,8 @@ static double clock_cost(void) {
 long measure_path(const char *path, MPI_Comm pair, double budget) {
     double start = MPI_Wtime(), tick = clock_cost();
     clock_t first_cpu = clock();
-    while (agreed(MPI_Wtime() - start < budget / 100, pair)) time_ping_pong(pair, 0, 1); /* connects */
+    /* Connections are made on first use, and cores take a moment to speed up. */
+    while (agreed(MPI_Wtime() - start < budget / 100, pair)) time_ping_pong(pair, 0, 1);
     Size sizes[MOST_SIZES];
     int count = choose_sizes(pair, sizes, budget);
     Size largest = sizes[count - 1];

@@ -11,7 +11,8 @@ static volatile double sink;
 /* Floating-point operations a second, in products of matrices that fit the first cache. */
 static double compute_rate(void) {
     static double left[SIDE][SIDE], right[SIDE][SIDE], product[SIDE][SIDE];
-    for (int i = 0; i < SIDE * SIDE; i++) left[i / SIDE][i % SIDE] = right[i % SIDE][i / SIDE] = i + sink;
+    for (int i = 0; i < SIDE * SIDE; i++)
+        left[i / SIDE][i % SIDE] = right[i % SIDE][i / SIDE] = i + sink;
     double start = MPI_Wtime(), products = 0;
     for (; MPI_Wtime() - start < 0.01; products++) {
         for (int i = 0; i < SIDE; i++)
@@ -23,7 +24,8 @@ static double compute_rate(void) {
 }
 
 /* Bytes a second in a triad, as STREAM counts them. */
-static double memory_rate(double *restrict a, const double *restrict b, const double *restrict c, long length) {
+static double memory_rate(double *arrays, long length) {
+    double *restrict a = arrays, *restrict b = a + length, *restrict c = b + length;
     double start = MPI_Wtime();
     for (long i = 0; i < length; i++) a[i] = b[i] + 3 * c[i];
     sink = 0 * a[length / 2];
@@ -44,7 +46,8 @@ static long array_length(void) {
 #ifdef _SC_LEVEL3_CACHE_SIZE
     bytes = 2 * sysconf(_SC_LEVEL3_CACHE_SIZE);
 #endif
-    return (bytes < 32L << 20 ? 32L << 20 : bytes > 128L << 20 ? 128L << 20 : bytes) / sizeof(double);
+    const long least = 32L << 20, most = 128L << 20;
+    return (bytes < least ? least : bytes > most ? most : bytes) / sizeof(double);
 }
 
 static void name_processor(void) {
@@ -67,7 +70,7 @@ void measure_processor(void) {
     for (int trial = 0; trial < TRIALS; trial++) {
         report("cpu", "compute", 0, compute_rate());
         report("cpu", "combine", 0, combine_rate());
-        if (arrays) report("cpu", "memory", 0, memory_rate(arrays, arrays + length, arrays + 2 * length, length));
+        if (arrays) report("cpu", "memory", 0, memory_rate(arrays, length));
     }
     free(arrays);
 }
