@@ -89,7 +89,7 @@ def _segments(trace: Trace, waits: Waits) -> Intervals:
 
     before_cause = on_location(np.searchsorted(waits.call, waits.late_call) - 1, late)
     before_itself = on_location(np.arange(len(waits)) - 1, waits.location)
-    last = np.where(replayed_locations(trace), location_ends(trace), NONE).argmax(keepdims=True)
+    last = np.where(replayed_locations(trace), location_ends(trace), NONE).argmax(0, keepdims=True)
     start = int(on_location(offsets[last + 1] - 1, last)[0])
     jumps = follow(start, before_cause, before_itself)[::-1]
     segments = Intervals(

@@ -122,7 +122,7 @@ def _path(result: "Explanation") -> Table:
 
 def _sensitivities(result: "Explanation") -> Table:
     def change(runtime_s: float) -> str:
-        return f"{100 * (runtime_s / (result.replayed_runtime_s or 1) - 1):+.1f} %"
+        return f"{100 * (runtime_s / (result.replayed_runtime_s or 1) - 1):+z.1f} %"
 
     rows = [
         [

@@ -1,6 +1,6 @@
 """A sweep as a picture: lines for one key, a heat map and a surface for two."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -171,7 +171,7 @@ def _surface_figure(result: Sweep, view: _View, metric: str) -> Figure:
 
 def _slices_figure(result: Sweep, view: _View, metric: str) -> Figure:
     third, others = view.axes[2], view.axes[3:]
-    values = view.values[(..., *[0] * len(others))]
+    values = view.values.reshape(*view.values.shape[:4], -1)[..., 0]
     traces = spread(len(values), _MOST_TRACES).tolist()
     places = spread(len(third.values), _MOST_PANELS).tolist()
     size = (3.9 * len(places) + 1, 3.7 * len(traces))
@@ -193,14 +193,15 @@ def _draw_heat_map(
     panel: Axes, axes: list[Axis], values: Column, colours: ScalarMappable, metric: str
 ) -> None:
     """Failed points stay blank."""
-    panel.imshow(values.T, colours.cmap, colours.norm, aspect="auto", origin="lower")
+    norm = cast(Normalize, colours.norm)
+    panel.imshow(values.T, colours.cmap, norm, aspect="auto", origin="lower")
     for side, axis in zip((panel.xaxis, panel.yaxis), axes, strict=False):
         _label_axis(side, axis, np.arange(len(axis.values)), _MOST_TICKS)
     if max(values.shape) <= _MOST_NUMBERED_CELLS:
         for x, y in np.argwhere(np.isfinite(values)):
             value = values[x, y]
             text = f"{value:.3g}" if metric == "speedup" else metric_text(metric, value, brief=True)
-            colour = "black" if colours.norm(value) > 0.6 else "white"
+            colour = "black" if norm(float(value)) > 0.6 else "white"
             panel.text(x, y, text, ha="center", va="center", fontsize=7, color=colour)
 
 

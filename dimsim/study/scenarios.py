@@ -79,7 +79,9 @@ class Study(Tabular):
             for key in ("mean_s", "low_s", "high_s"):
                 table[f"noise_{key}"] = [own and getattr(own, key) for own in noise]
         kinds = {"name": object, "trace": object, "ranks": int}
-        columns = {key: np.array(values, kinds.get(key, float)) for key, values in table.items()}
+        columns: dict[str, Column] = {
+            key: np.array(values, kinds.get(key, float)) for key, values in table.items()
+        }
         return columns | {"error": np.array(errors, object)}
 
     def to_dict(self) -> dict[str, Any]:
@@ -165,7 +167,7 @@ def _compare(
     runs: list[ScenarioRun] = []
     warnings: list[str] = []
     for number, (trace, name) in enumerate(zip(traces, trace_names(traces), strict=True)):
-        own = []
+        own: list[ScenarioRun] = []
         general = [*trace.warnings, *check(trace)[1]]
         for scenario in plan.scenarios:
             blank = ScenarioRun(name=scenario.name, trace=name, ranks=trace.ranks)

@@ -114,7 +114,7 @@ def _candidates(trace: Trace) -> list[_Candidate]:
     labels = [*map(trace.site_label, range(len(trace.sites))), *trace.function_names]
     place = place_of_bursts(trace)
     sites = heaviest(labels, place, bursts.location, bursts.duration)
-    clusters = range(1, min(clusters_of(trace).count, _OF_EACH_KIND) + 1)
+    clusters = range(1, min(clusters_of(trace).total, _OF_EACH_KIND) + 1)
     return [
         *(_Candidate(name, "region") for name in named if name),
         *(_Candidate(name, "site") for name in sites[:_OF_EACH_KIND] if name != "?"),

@@ -68,4 +68,4 @@ def _eager_limit(trace: Trace) -> float:
     sent = messages.send_done_call
     both = np.flatnonzero((sent >= 0) & (messages.post_call >= 0))
     early = both[calls.end[sent[both]] <= calls.begin[messages.post_call[both]]]
-    return max(Machine().eager_limit, float(messages.bytes[early].max(initial=0)) + 1)
+    return max(float(Machine().eager_limit), float(messages.bytes[early].max(initial=0)) + 1)

@@ -83,4 +83,4 @@ def _answer_of(future: "Future[Answer]", task: Task) -> Answer:
     except Exception as error:
         answer = Answer()
         answer.give_up(task.points, error)
-    return answer or Answer(handed_back=[list(task.points)])  # its worker was shutting down
+    return answer

@@ -41,12 +41,12 @@ def discard(token: str) -> None:
         worker.stop.set()
 
 
-def answer(token: str, task: Task) -> Answer | None:
-    """None if the sweep was called off; an interrupt must not reach the process's own loop."""
-    worker = _workers.get(token)
-    try:
-        return worker and worker.answer(task)
-    except KeyboardInterrupt:
-        if worker and worker.stop.is_set():
-            return None
-        raise
+def answer(token: str, task: Task) -> Answer:
+    """A worker that is shutting down hands the task back; its own loop must see no interrupt."""
+    if worker := _workers.get(token):
+        try:
+            return worker.answer(task)
+        except KeyboardInterrupt:
+            if not worker.stop.is_set():
+                raise
+    return Answer(handed_back=[list(task.points)])

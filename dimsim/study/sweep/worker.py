@@ -104,8 +104,8 @@ class Worker:
         except DimsimError as error:
             answer.give_up(list(machines), error)
             return
-        for source in (*machines.values(), plan):
-            answer.warnings.update(dict.fromkeys(source.warnings))
+        for warnings in (*(own.warnings for own in machines.values()), plan.warnings):
+            answer.warnings.update(dict.fromkeys(warnings))
         seeds_vary = any(axis.key == "noise.seed" for axis in self._job.grid.axes)
         if not plan.first.machine.noise.is_silent and not seeds_vary:
             answer.warnings[_ONE_DRAW] = None

@@ -44,7 +44,7 @@ def workload_key(machine: Machine) -> Hashable:
 
 def apply_whatifs(trace: Trace, machine: Machine) -> Workload:
     """Bursts keep their rows unless an edge of a region, a window or a new call cuts them."""
-    durations, placement, warnings = Durations(), None, []
+    durations, placement, warnings = Durations(), None, list[str]()
     if _placed_by_graph(machine):
         from dimsim.study.whatifs.placement import suggest_placement
 

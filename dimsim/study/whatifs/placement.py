@@ -54,7 +54,7 @@ def suggest_placement(trace: Trace | StrPath, ranks_per_node: int) -> SuggestedP
     trace = load(trace)
     graph, size = _graph(trace), min(ranks_per_node, trace.ranks)
     block = best = np.arange(trace.ranks) // size
-    warnings = ()
+    warnings: tuple[str, ...] = ()
     if ranks_per_node == 1:
         warnings = ("placement: order graph changes nothing unless ranks_per_node is 2 or more",)
     elif not len(graph.low):

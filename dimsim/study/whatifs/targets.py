@@ -31,7 +31,7 @@ class Target:
 class Clusters(NamedTuple):
     labels: Column
     columns: Column
-    count: int
+    total: int
     warnings: tuple[str, ...]
 
 
@@ -108,8 +108,8 @@ def _event(trace: Trace, event_type: int, value: int) -> Target:
 
 def _cluster(trace: Trace, number: int) -> Target:
     clusters = clusters_of(trace)
-    if not 1 <= number <= clusters.count:
-        known = f"they are 1 to {clusters.count}" if clusters.count else "it has none"
+    if not 1 <= number <= clusters.total:
+        known = f"they are 1 to {clusters.total}" if clusters.total else "it has none"
         raise InputError(f"the trace has no cluster {number}; {known} (see `dimsim cluster`)")
     return Target(
         bursts=clusters.labels == number, steps=clusters.columns, warnings=clusters.warnings
