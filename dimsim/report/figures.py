@@ -23,7 +23,7 @@ def new_figure(
     from cycler import cycler
 
     figure = Figure(figsize=size, layout="constrained")
-    style = {
+    style: Any = {
         "axes.prop_cycle": cycler(color=COLOURS),
         "axes.spines.top": False,
         "axes.spines.right": False,
