@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dimsim.errors import InputError, suggestion
+from dimsim.files.limits import is_in_range
 from dimsim.files.reading import StrPath, read_text
 
 _DELIMITERS = (",", ";", "\t", "|")
@@ -113,12 +114,10 @@ class CsvTable:
         values = set(readings.values())
         if len(values) > 1:
             return readings[self._decimal_mark(row, column, readings)]
-        if not values or math.isinf(min(values)):
-            raise InputError(
-                f"{text[:60]!r} in column {self.header[column]!r} is not a number",
-                self.path,
-                row.line,
-            )
+        if not values or not is_in_range(min(values)):
+            fault = "out of range" if values else "not a number"
+            cause = f"{text[:60]!r} in column {self.header[column]!r} is {fault}"
+            raise InputError(cause, self.path, row.line)
         return values.pop()
 
     def _decimal_mark(self, row: Row, column: int, readings: dict[str, float]) -> str:

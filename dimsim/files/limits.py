@@ -2,9 +2,15 @@
 
 MAX_RANKS = 2**22
 MAX_LOCATIONS = 2**23
+MAX_UNSEEN_LOCATIONS = 2**17  # ranks or threads that a trace claims, but has no room to describe
 MAX_COMMUNICATORS = 2**22
 MAX_LINE_BYTES = 64 * 2**20  # a communicator of MAX_RANKS members fits
 MAX_SETTINGS_BYTES = 64 * 2**20  # files that are read whole: machines, labels, tables
 MAX_DECOMPRESSED_BYTES = 2**40
 MAX_COMPRESSION_RATIO = 200  # real traces reach about 20
 COMPRESSION_RATIO_FROM_BYTES = 256 * 2**20  # smaller files may compress as well as they like
+LARGEST_NUMBER = 1e50  # so that products and quotients of a few stay finite
+
+
+def is_in_range(number: float) -> bool:
+    return number == 0 or 1 / LARGEST_NUMBER <= abs(number) <= LARGEST_NUMBER

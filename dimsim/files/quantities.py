@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from dimsim.errors import InputError
+from dimsim.files.limits import is_in_range
 from dimsim.files.schema import number, shown, with_point
 
 _UNLIMITED_WORDS = ("unlimited", "inf", ".inf", "infinite", "infinity")
@@ -52,6 +53,8 @@ class Quantity:
         if amount == math.inf:
             if not self.unlimited:
                 raise InputError(f"{self.what} must be finite, not {shown(value)}")
+        elif not is_in_range(amount):
+            raise InputError(f"{shown(value)} is out of range")
         elif self.whole and not amount.is_integer():
             raise InputError(f"{self.what} must be a whole number, not {shown(value)}")
         return abs(amount)

@@ -21,7 +21,7 @@ _PACKED_AS = {  # what the file is, by how it starts
     "compressed with bzip2; unpack it with bunzip2": rb"BZh[1-9]1AY&SY",
     "compressed with xz; unpack it with unxz": rb"\xfd7zXZ\0",
     "compressed with Zstandard; unpack it with unzstd": rb"\x28\xb5\x2f\xfd",
-    "a workbook; save it as CSV": rb"\xd0\xcf\x11\xe0|PK\x03\x04.{,999}(xl/|\[Content_|spreadsheet)",
+    "a workbook; save it as CSV": rb"\xd0\xcf\x11\xe0|PK\x03\x04.{,999}(xl/|Content_|spreadsheet)",
     "a zip archive; unpack it with unzip": rb"PK\x03\x04",
     "a tar archive; unpack it with tar -xf": rb".{257}ustar[\0 ]",
 }
@@ -40,19 +40,19 @@ class LineChunks:
         self.cut_short = False
 
     def __iter__(self) -> Iterator[bytes]:
-        pending = b""
+        pending = bytearray()
         for block in _with_unix_newlines(_transcoded(self._blocks(), self.path)):
             whole = block.rfind(b"\n") + 1
             if whole:
                 yield b"".join((pending, memoryview(block)[:whole]))
-                pending = block[whole:]
+                pending = bytearray(block[whole:])
                 continue
             pending += block
             if len(pending) > limits.MAX_LINE_BYTES:
                 raise InputError(
                     f"a line is longer than the limit of {limits.MAX_LINE_BYTES:,} bytes", self.path
                 )
-        self.tail = pending
+        self.tail = bytes(pending)
 
     def _blocks(self) -> Generator[bytes, None, None]:
         with open_binary(self.path) as file:

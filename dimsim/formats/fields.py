@@ -76,7 +76,16 @@ def put_together(groups: Groups, values: Mapping[str, Any], path: StrPath) -> Tr
     except (TypeError, ValueError, KeyError, OverflowError) as error:
         raise InputError(f"the file is damaged: {error}", path) from None
     validate(trace, strict=False)
-    return trace
+    return _with_dense_instances(trace)
+
+
+def _with_dense_instances(trace: Trace) -> Trace:
+    """Analyses keep an array by instance, which one huge number in a small file would blow up."""
+    rows = trace.collectives
+    if rows.instance.max(initial=0) < len(rows) + 2**20:
+        return trace
+    dense = np.unique(rows.instance, return_inverse=True)[1]
+    return trace.replace(collectives=rows.replace(instance=dense))
 
 
 def _check_known(names: list[str], known: Mapping[str, Any], path: StrPath) -> None:

@@ -1,11 +1,11 @@
 """Dimemas's collectives file: formulas by operation, and flight times between machines."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, get_args
 
 from dimsim.errors import InputError
+from dimsim.files.limits import is_in_range
 from dimsim.files.reading import StrPath, read_text
 from dimsim.machine.hardware import Phases, SizeRule
 from dimsim.trace.tables import Operation
@@ -59,7 +59,7 @@ class CollectivesFile:
             times = tuple(map(float, words[1:]))
         except ValueError:
             times = ()
-        if len(times) != self.machines or not all(0 <= time < math.inf for time in times):
+        if len(times) != self.machines or not all(t >= 0 and is_in_range(t) for t in times):
             raise InputError(
                 f"expected {self.machines} flight time(s) in seconds, one to each machine, "
                 f"not {' '.join(words[1:])!r}"

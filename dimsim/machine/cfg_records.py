@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
 from dimsim.errors import InputError, suggestion
+from dimsim.files.limits import is_in_range
 from dimsim.files.reading import StrPath
 
 T = TypeVar("T")
@@ -99,6 +100,8 @@ class Record:
             value = math.nan
         if not math.isfinite(value):
             raise self.error(f"{name} must be a number, not {text!r}")
+        if not is_in_range(value):
+            raise self.error(f"{name} is out of range: {text[:40]}")
         if value < least:
             raise self.error(f"{name} must be {least:g} or more, not {text}")
         return value

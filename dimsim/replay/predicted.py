@@ -4,6 +4,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from dimsim.errors import InputError
 from dimsim.machine import Machine
 from dimsim.machine.free_network import with_free_network
 from dimsim.machine.hardware import NodeGroup
@@ -27,6 +28,8 @@ _AnyIntervals = TypeVar("_AnyIntervals", bound=Intervals)
 
 def predicted_trace(replay: Replay) -> Trace:
     """Needs a replay run with `record`. This is the only place where times are rounded."""
+    if not replay.runtime_ns < 2**62:
+        raise InputError("on this machine the run would last for centuries; check its units")
     trace, layout, clock = replay.trace, replay.plan.layout, _NewClock(replay)
 
     def moved(table: _AnyIntervals) -> _AnyIntervals:

@@ -95,7 +95,7 @@ def _indices(trace: Trace) -> Iterator[str]:
         "collectives.operation": (0, len(Operation)),
         "collectives.communicator": (0, communicators),
         "collectives.root": (NONE, ranks),
-        "collectives.instance": (NONE, collectives + _SPARE_INSTANCES),
+        "collectives.instance": (0, collectives + _SPARE_INSTANCES),
         "peer_bytes.collective": (0, collectives),
         "peer_bytes.peer": (0, ranks),
     }

@@ -39,9 +39,9 @@ def bomb(start, filler):
 CASES = {
     "prv ranks": (INFO, PRV % b"1000000000(1:1)", "beyond the limit of 4,194,304"),
     "prv threads": (INFO, PRV % b"1(999999999:1)", "from 1 to 65,536 threads"),
-    "prv idle threads": (INFO, PRV % (b"128(" + b"65536:1," * 127 + b"65536:1)"), "first record"),
+    "prv idle threads": (INFO, PRV % (b"128(" + b"65536:1," * 127 + b"65536:1)"), "cannot hold"),
     "prv line": (INFO, bomb(PRV % b"1(1:1)", b"1:"), "a line is longer than the limit"),
-    "prv comments": (INFO, bomb(PRV % b"1(1:1)", b"#" * 1000 + b"\n"), "beyond the limit of 200"),
+    "prv comments": (INFO, bomb(PRV % b"1(1:1)", b"# a comment\n"), "beyond the limit of 200"),
     "dim ranks": (INFO, DIM % b"1000000000(1)", "1,000,000,000 ranks"),
     "dim text": (INFO, bomb(DIM % b"1(1)", b"x\n"), ":2: expected a record"),
     "json": (INFO, bomb(b'{"traceEvents": [', b" \n"), "beyond the limit of 200"),

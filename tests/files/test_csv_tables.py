@@ -65,7 +65,7 @@ def test_unknown_is_never_zero(tmp_path):
         ('x,y\n1,2\n3,"4', r"csv:3: a quote is never closed"),
         ("x,x\n1,2\n", r"csv:1: two columns are named 'x'"),
         ("xs,y\n1,2\n", r"no column 'x'; did you mean 'xs'"),
-        ("x,y\n1e999,2\n", r"not a number"),
+        ("x,y\n1e999,2\n", r"out of range"),
         ("\n\n", r"it is empty"),
         ("\x7fELF\0\0", r"binary"),
     ],

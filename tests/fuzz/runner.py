@@ -15,7 +15,6 @@ from dimsim.errors import DimsimError
 from tests.fuzz.mutations import mutate
 
 CPU_SECONDS_FOR_AN_INPUT = 20
-_MOST_KEPT = 400
 _PARTICULARS = re.compile(r"'[^']*'|\"[^\"]*\"|\S*[\d/]\S*")
 
 
@@ -68,21 +67,21 @@ def strictly():
 
 
 class Campaign:
-    """An accepted input that gives a warning not seen before is mutated further."""
+    """For each set of warnings, the latest input that gave it is mutated further."""
 
     def __init__(self, target, seed, folder):
         self.target, self.random, self.input = target, Random(seed), folder / "input"
         shutil.rmtree(folder / "seeds", ignore_errors=True)
         (folder / "seeds").mkdir(parents=True)
         self.seeds = list(target.seeds(folder / "seeds"))
-        self.kept, self.outcomes = [], set()
+        self.kept = {}
         self.executions = self.accepted = 0
         for files in self.seeds:  # a seed that is refused would test next to nothing
             target.use(write_files(files, self.input))
 
     def step(self):
         """Tries one input, which stays in `self.input` in case the process dies of it."""
-        pool = self.kept if self.kept and self.random.random() < 0.5 else self.seeds
+        pool = list(self.kept.values()) if self.kept and self.random.random() < 0.7 else self.seeds
         files = mutate(self.random, self.random.choice(pool))
         write_files(files, self.input)
         self.executions += 1
@@ -95,9 +94,7 @@ class Campaign:
             return Finding(_place(error), traceback.format_exc(), files)
         self.accepted += 1
         outcome = frozenset(_PARTICULARS.sub("", text)[:50] for text in said or ())
-        if outcome not in self.outcomes and len(self.kept) < _MOST_KEPT:
-            self.outcomes.add(outcome)
-            self.kept.append(files)
+        self.kept[outcome] = files
         return None
 
 

@@ -4,6 +4,8 @@ import os
 import shutil
 import subprocess
 import sys
+import sysconfig
+from hashlib import sha256
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -19,8 +21,6 @@ _COMPILER = os.environ.get("CXX", "g++")
 
 def build(folder):
     """Brings `folder` up to date, and returns the environment in which to run from it."""
-    import sysconfig
-
     folder = folder.resolve()
     skipped = shutil.ignore_patterns("*.so", "__pycache__")
     for part in ("dimsim", "tests"):
@@ -29,8 +29,8 @@ def build(folder):
     includes.add(f"-I{sysconfig.get_path('include')}")
     for source in sorted(folder.glob("dimsim/**/*.pyx")):
         module = source.with_name(source.stem + sysconfig.get_config_var("EXT_SUFFIX"))
-        inputs = [source, *source.parent.glob("*.h"), *_declarations(source, folder)]
-        if module.exists() and all(f.stat().st_mtime < module.stat().st_mtime for f in inputs):
+        stamp, digest = source.with_suffix(".built-from"), _digest(source, folder)
+        if stamp.exists() and stamp.read_text() == digest:
             continue
         print("compiling", source.relative_to(folder), flush=True)
         code, partial = source.with_suffix(".cpp"), source.with_suffix(".partial")
@@ -39,15 +39,19 @@ def build(folder):
         compiler = [_COMPILER, "-shared", "-fPIC", *_FLAGS.split(), *includes]
         subprocess.run([*compiler, code, "-o", partial], check=True)
         partial.replace(module)
+        stamp.write_text(digest)
     return environment(folder)
 
 
-def _declarations(source, folder):
+def _digest(source, folder):
+    """Of all that a module is compiled from."""
     from Cython.Build.Dependencies import create_dependency_tree
     from Cython.Compiler.Main import CompilationOptions, Context
 
     context = Context.from_options(CompilationOptions(include_path=[str(folder)]))
-    return map(Path, create_dependency_tree(context, quiet=True).all_dependencies(str(source)))
+    used = create_dependency_tree(context, quiet=True).all_dependencies(str(source))
+    inputs = sorted({*map(Path, used), *source.parent.glob("*.h")})
+    return sha256(_FLAGS.encode() + b"".join(map(Path.read_bytes, inputs))).hexdigest()
 
 
 def environment(folder):
@@ -60,6 +64,6 @@ def environment(folder):
         "PYTHONPATH": str(folder.resolve()),
         "LD_PRELOAD": f"{library('libasan.so')} {library('libstdc++.so')}",
         "ASAN_OPTIONS": "detect_leaks=0:abort_on_error=1:allocator_may_return_null=1:"
-        "max_allocation_size_mb=2048:quarantine_size_mb=32:malloc_context_size=0",
+        "max_allocation_size_mb=2048:quarantine_size_mb=4:malloc_context_size=0",
         "UBSAN_OPTIONS": "abort_on_error=1",
     }

@@ -8,15 +8,44 @@ from dimsim.compute.forest.fitting import fit_forest
 from dimsim.compute.forest.model import load_model
 from dimsim.compute.forest.sources import read_hardware, read_runs
 from dimsim.compute.gpu.predict import predict_kernels
+from dimsim.compute.gpu.profiles import read_profile
 from dimsim.compute.roofline.ceilings import Ceilings, load_ceilings, save_ceilings
 from dimsim.compute.roofline.points import table_points
 from dimsim.errors import InputError
+from dimsim.study.calibrate.driver import calibrate_from
 from dimsim.study.history import Entry, append_entry, read_history
 from tests.compute.forest import test_sources
 from tests.compute.gpu import samples, test_readers
 from tests.fuzz.runner import files_in
 
 _RUNS = "My runs\n\nKernel;SIZE;Time (ms);misses;gpu\na;1;0,5;n/a;x\n\na;2;1,25;7 000;y\n"
+_OSU = b"""\
+# OSU MPI Latency Test v7.3
+# Size          Latency (us)
+0 1.10
+1024 1.52
+65536 9.80
+1048576 91.00
+[0] # OSU MPI Bandwidth Test v7.3
+[0] # Size      Bandwidth (MB/s)
+[0] 1024 3100.50
+[0] 1048576 11900.25
+# OSU MPI Allreduce Latency Test v7.3
+# Size       Avg Latency(us)
+8 3.10
+"""
+_IMB = b"""\
+# Benchmarking PingPong
+# #processes = 2
+#bytes #repetitions t[usec] Mbytes/sec
+0 1000 1.10 0.00
+4096 1000 2.20 1861.80
+1048576 40 91.00 11522.80
+# Benchmarking Barrier
+# #processes = 4
+#repetitions t_min[usec] t_max[usec] t_avg[usec]
+1000 2.40 2.60 2.50
+"""
 
 
 def gpu_seeds(_):
@@ -28,8 +57,6 @@ def gpu_seeds(_):
 
 
 def use_gpu_files(folder):
-    from dimsim.compute.gpu.profiles import read_profile
-
     profile = read_profile(next(folder.glob("profile*"), folder / "profile"))
     gpus = folder / "gpus.csv" if (folder / "gpus.csv").exists() else [samples.ROUND]
     for model in ("default", "classic"):
@@ -59,6 +86,17 @@ def use_runs(folder):
         find_bottlenecks(runs)
         return runs.warnings
     return ()
+
+
+def benchmark_seeds(_):
+    for text in (_OSU, _IMB):
+        yield {"benchmark": text}
+
+
+def use_benchmarks(folder):
+    calibration = calibrate_from(folder / "benchmark", ranks=4)
+    assert calibration.to_yaml()
+    return calibration.warnings
 
 
 def saved_seeds(folder):

@@ -19,5 +19,6 @@ TARGETS = {
     "yaml": Target(machines.yaml_seeds, machines.use_yaml),
     "gpu": Target(tables.gpu_seeds, tables.use_gpu_files),
     "runs": Target(tables.runs_seeds, tables.use_runs),
+    "benchmarks": Target(tables.benchmark_seeds, tables.use_benchmarks),
     "saved": Target(tables.saved_seeds, tables.use_saved),
 }

@@ -282,7 +282,7 @@ def test_workload_keys():
         ("regions.solve.window=5..6", "needs a unit"),
         ("regions.solve.serial_fraction=5", "from 0 to 1"),
         ("regions.solve={threads: 2, accelerator: {ratio: 2}}", "not both"),
-        ("regions.solve.ratio=1e-300", "centuries"),
+        ("regions.solve.ratio=1e-30", "centuries"),
         ("communication={asynchronous: true, window: 'region:solv'}", "did you mean 'solve'"),
         ("noise.repeats=1e9", "limit of 10,000"),
     ],

@@ -13,6 +13,7 @@ from dimsim.compute.forest.runs import Reading
 from dimsim.compute.gpu.launches import Launch, short_name
 from dimsim.compute.gpu.profiles import MAX_PROFILE_BYTES, profile_format, read_profile
 from dimsim.errors import InputError, suggestion
+from dimsim.files.limits import is_in_range
 from dimsim.files.reading import read_text
 from dimsim.formats import load, locate
 from dimsim.trace import Trace
@@ -48,12 +49,18 @@ class Source:
         if self.kind == "gpu":
             return _of_launches(self._launches(), self._profile.warnings)
         if self.kind == "likwid":
-            return cpu_profiles.read_likwid(self.text, self.path, self._part)
+            return self._in_range(cpu_profiles.read_likwid(self.text, self.path, self._part))
         if self.kind == "perf":
-            return cpu_profiles.read_perf(self.text, self.path)
+            return self._in_range(cpu_profiles.read_perf(self.text, self.path))
         raise InputError(
             "it is no trace, nor output of ncu, nvprof, perf stat or LIKWID", self.path
         )
+
+    def _in_range(self, reading: Reading) -> Reading:
+        for name, value in {"the time": reading.time_s, **reading.counters}.items():
+            if not (math.isnan(value) or is_in_range(value)):
+                raise InputError(f"{name} is out of range: {value:g}", self.path)
+        return reading
 
     def by_launch(self) -> dict[int, Reading]:
         if self.kind != "gpu":

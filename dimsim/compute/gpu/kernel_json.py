@@ -7,6 +7,7 @@ from typing import Any
 
 from dimsim.compute.gpu.launches import DURATION, Launch, Profile, instructions_of
 from dimsim.errors import InputError, suggestion
+from dimsim.files.limits import is_in_range
 
 FORMAT_VERSION = 1
 # dominant_op: the kinds of instruction that count it and its multiply-adds.
@@ -43,11 +44,13 @@ def read_kernel_json(text: str, path: Path) -> Profile:
 
 def _number(fields: Any, key: str, kernel: str, path: Path, default: float | None = None) -> float:
     value = fields.get(key, default) if isinstance(fields, dict) else None
-    most = _MOST.get(key, 1e100)
+    most = _MOST.get(key, math.inf)
     if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value <= most:
         wanted = f"from 0 to {most:g}" if key in _MOST else "of at least 0"
         found = "is missing" if value is None else f"is {value!r}"
         raise InputError(f"kernel {kernel!r}: {key} must be a number {wanted}, but {found}", path)
+    if not is_in_range(value):
+        raise InputError(f"kernel {kernel!r}: {key} is out of range", path)
     return float(value)
 
 

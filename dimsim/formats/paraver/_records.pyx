@@ -1,11 +1,21 @@
 """Turns lines of a .prv into checked records. Subclasses say what becomes of them."""
 
 from libc.stdint cimport INT64_MAX
-from libc.string cimport memchr
+from libc.string cimport memchr, strncmp
 
 from dimsim.errors import InputError
 from dimsim.files import limits
 from dimsim.formats.paraver import codes
+
+cdef extern from "string.h" nogil:
+    void* memmem(const void* text, size_t length, const char* wanted, size_t wanted_length)
+
+
+cdef inline bint is_plain_comment(const char* at, size_t length) noexcept nogil:
+    """Only dimsim's own notes and the cutter's mark say something about the trace."""
+    if at[0] != c'#' or strncmp(at, "#dimsim", 7) == 0:
+        return False
+    return memmem(at, length, ":CUTTER:", 8) == NULL
 
 
 cdef class RecordParser:
@@ -68,18 +78,17 @@ cdef class RecordParser:
                     self.dispatch()
                 else:
                     following = <const char*> memchr(at, c'\n', end - at) + 1
-                    if at[0] != c'\n':
+                    if at[0] != c'\n' and not is_plain_comment(at, following - at):
                         with gil:
                             self.not_a_record(chunk[at - start : following - start - 1])
                 at = following
 
     def not_a_record(self, bytes text):
-        if text.startswith((b"c:", b"#dimsim")) or text[:1] == b"#" and b":CUTTER:" in text[:40]:
+        if text.startswith((b"#", b"c:", b"i:")):
             self.text_lines.append((self.line, text))
             if len(self.text_lines) > limits.MAX_COMMUNICATORS:
                 cause = f"more communicators than the limit of {limits.MAX_COMMUNICATORS:,}"
                 raise InputError(cause, self.path, self.line)
-        if text.startswith((b"#", b"c:", b"i:")):
             return
         found = text.split(b":", self.fields.count + 1)[self.fields.count]
         shown = found[:30].decode(errors="replace")

@@ -78,6 +78,8 @@ def read_header(path: Path) -> Header:
         raise refuse(f"a task must have from 1 to {MAX_THREADS_PER_RANK:,} threads")
     if threads.sum() > limits.MAX_LOCATIONS:
         raise refuse(f"{threads.sum():,} threads are beyond the limit of {limits.MAX_LOCATIONS:,}")
+    if (size := path.stat().st_size) + limits.MAX_UNSEEN_LOCATIONS < threads.sum() - tasks:
+        raise refuse(f"{size:,} bytes cannot hold the records of {threads.sum():,} threads")
     return Header(duration_ns, _UNIT_NS[unit], int(found["applications"]), threads, nodes)
 
 

@@ -169,6 +169,8 @@ def _numbered(jobs: dict[int, list[Process]], folder: Path) -> tuple[list[Proces
         ranks += size
         if ranks > limits.MAX_RANKS:
             raise InputError(f"it claims over {limits.MAX_RANKS:,} ranks, the limit", folder)
+    if ranks - len(processes) > limits.MAX_UNSEEN_LOCATIONS:
+        raise InputError(f"it claims {ranks:,} ranks, but holds only {len(processes):,}", folder)
     if len({process.rank for process in processes}) < len(processes):
         raise InputError("two of its processes claim the same rank", folder)
     return processes, ranks

@@ -1,0 +1,90 @@
+"""Inputs that fuzzing found, cut down to what matters."""
+
+import numpy as np
+import pytest
+
+import dimsim
+from dimsim.compute.forest.sources import read_runs
+from dimsim.compute.gpu.profiles import read_profile
+from dimsim.study.calibrate.driver import calibrate_from
+from dimsim.study.scenarios_file import read_study
+from tests.compute.forest.test_sources import LIKWID, NCU
+from tests.compute.gpu.samples import raw_page
+from tests.compute.gpu.test_readers import kernel_json
+from tests.formats.full_trace import full_trace
+from tests.formats.prv_text import ring_file
+from tests.fuzz.runner import files_in, write_files
+from tests.fuzz.trace_targets import RECORDING
+from tests.machine.cfg_files import ONE_MACHINE
+
+load_machine = dimsim.Machine.load
+
+
+def read_solve(path):
+    return read_runs([path], part="solve")
+
+
+def read_beside_a_profile(path):
+    path.with_name("ncu").write_text(NCU)
+    return read_runs([path, path.with_name("ncu")], part="a")
+
+
+def load_beside_a_cfg(path):
+    path.with_name("m.cfg").write_text(ONE_MACHINE.replace('"", "", "", ""', '"", "", "input", ""'))
+    return load_machine(path.with_name("m.cfg"))
+
+
+REFUSED = {
+    "endless latency": (load_machine, "network: {latency: 1e308us}", "out of range"),
+    "vanishing ratio": (load_machine, "cpu: {ratio: 1e-320}", "out of range"),
+    "cfg latency": (load_machine, ONE_MACHINE.replace("5e-7", "1e308"), "out of range"),
+    "cfg ratio": (load_machine, ONE_MACHINE.replace("2.0", "1e-320"), "out of range"),
+    "flight time": (load_beside_a_cfg, "Flight time: 0 1e308\n", "input:1: expected 1 flight"),
+    "ncu counter": (read_profile, raw_page().replace("25000000", "1e308"), "out of range"),
+    "kernel mix": (read_profile, kernel_json(mix_compute=1e-320), "out of range"),
+    "likwid metric": (read_solve, LIKWID.replace("900", "1e308"), "out of range"),
+    "launch id": (read_beside_a_profile, f"size,launch\n1,{'9' * 5000}\n", "input:2: a `launch`"),
+    "long name": (read_study, f"machine: {'x' * 5000}\nscenarios: {{a: {{}}}}", "no machine file"),
+    "processes": (
+        calibrate_from,
+        f"# Benchmarking Barrier\n# #processes = {'9' * 5000}\n#repetitions t[usec]\n9 1.00\n",
+        "input:2: .*limit",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_it_is_refused(tmp_path, name):
+    read, text, cause = REFUSED[name]
+    (tmp_path / "input").write_text(text)
+    with pytest.raises(dimsim.InputError, match=cause):
+        read(tmp_path / "input")
+
+
+def test_a_prediction_too_long_for_a_trace_is_refused(tmp_path):
+    slow = load_machine("nominal").with_settings({"intranode.latency": 1e10})
+    with pytest.raises(dimsim.InputError, match="centuries"):
+        dimsim.simulate(ring_file(tmp_path / "t.prv", steps=1), slow, predict_trace=True)
+
+
+def test_a_recording_cannot_claim_millions_of_ranks_that_left_no_file(tmp_path):
+    files = {n: c.replace(b'"size":3', b'"size":4000000') for n, c in files_in(RECORDING).items()}
+    with pytest.raises(dimsim.InputError, match="claims 4,000,000 ranks, but holds only 3"):
+        dimsim.load(write_files(files, tmp_path / "run"))
+
+
+def saved_with_instances(folder, instances):
+    trace = full_trace()
+    rows = trace.collectives.replace(instance=np.array(instances))
+    dimsim.save(trace.replace(collectives=rows), folder / "t.dimsim")
+    return folder / "t.dimsim"
+
+
+def test_a_saved_collective_needs_an_instance(tmp_path):
+    with pytest.raises(dimsim.InputError, match="instance, row 1: -1 is outside"):
+        dimsim.load(saved_with_instances(tmp_path, [0, -1]))
+
+
+def test_a_huge_instance_number_costs_no_memory(tmp_path):
+    trace = dimsim.load(saved_with_instances(tmp_path, [2**26, 2**26]))
+    assert trace.collectives.instance.tolist() == [0, 0]
