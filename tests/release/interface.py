@@ -1,19 +1,43 @@
-"""What programs rely on: functions, their results, commands and flags.
+"""What programs rely on: functions, their results, commands, flags and JSON keys.
 
 After adding to any of them, pin the additions with `python -m tests.release.interface`.
 """
 
+import contextlib
 import dataclasses
+import functools
 import inspect
+import io
 import json
+import shutil
+import tempfile
 from pathlib import Path
 
 import typer
 
 import dimsim
-from dimsim.cli.main import build_app
+from dimsim.cli.main import build_app, main
 
 PINNED = Path(__file__).with_name("interface.json")
+STORED = Path(__file__).with_name("stored-v1")
+RECORDING = Path(__file__).parents[1] / "formats/recording-v1"
+JSON_RESULTS = (
+    "info run.dimsim",
+    "simulate run.dimsim -m loggp.yaml",
+    "efficiency run.dimsim",
+    "sweep run.dimsim -m loggp.yaml --vary cpu.ratio=1,2 -o new.csv",
+    "study study.yaml run.dimsim",
+    "explain run.dimsim -m dimemas.yaml",
+    "compare run.dimsim -m loggp.yaml",
+    "profile run.dimsim",
+    "histogram run.dimsim",
+    "cluster run.dimsim",
+    "track run.dimsim run.parquet",
+    "check run.dimsim --history history.jsonl",
+    "gpu predict kernels.json --gpus gpus.csv",
+    "roofline kernels.json --ceilings ceilings.json",
+    "forest predict forest.json size=650",
+)
 
 
 def commands():
@@ -45,8 +69,25 @@ def _is_ours(kind):
     return inspect.isclass(kind) and kind.__module__.startswith("dimsim.")
 
 
+def _json_keys(line):
+    """The keys of a command's result, and of the objects in its lists."""
+    with contextlib.redirect_stdout(io.StringIO()) as out, contextlib.suppress(SystemExit):
+        main([*line.split(), "--json"])
+    result = json.loads(out.getvalue())
+    assert "error" not in result, result
+    for key, value in result.items():
+        yield key
+        if value and isinstance(value, list) and isinstance(value[0], dict):
+            yield from (f"{key}[].{own}" for own in value[0] if " " not in own)
+
+
+@functools.cache
 def current():
-    found = {}
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        contextlib.chdir(shutil.copytree(STORED, Path(folder, "stored"))),
+    ):
+        found = {f"dimsim {line} --json": list(_json_keys(line)) for line in JSON_RESULTS}
     for name in dimsim.__all__:
         own = getattr(dimsim, name)
         if inspect.isclass(own):
