@@ -152,7 +152,7 @@ def parse_table(
     path: StrPath,
     *,
     required: Sequence[str] = (),
-    is_comment: Callable[[str], bool] = lambda line: line.startswith("#"),
+    is_comment: Callable[[str], bool] = lambda line: line.startswith(("#", "```")),
 ) -> CsvTable:
     """As `read_table`, for text that has been read already."""
     if "\0" in text:
@@ -160,7 +160,10 @@ def parse_table(
     lines = text.split("\n")
     start, delimiter = _named_header(lines, required) or _likely_header(lines, is_comment, path)
     kept = [lines[start], *("" if is_comment(line) else line for line in lines[start + 1 :])]
-    header, *body = _records(kept, start, delimiter, path)
+    records = list(_records(kept, start, delimiter, path))
+    if not records:
+        raise InputError("it is empty", path)
+    header, *body = records
     while not header.cells[-1]:
         header.cells.pop()
     rows = [_fitted(row, len(header.cells), path) for row in body]

@@ -7,6 +7,7 @@ from dimsim.files.csv_tables import read_table
 
 SPELLINGS = {
     "clean": "name,run time\na,1234.5\nb,0.25\n",
+    "copied from Markdown": "```csv\nname,run time\na,1234.5\nb,0.25\n```\n",
     "quotes kept by a spreadsheet": 'name," ""run time"""\n" ""a""",1234.5\nb,0.25\n',
     "semicolons": "name;run time\na;1234,5\nb;0,25\n",
     "tabs": "name\trun time\r\na\t1234.5\r\nb\t0.25",

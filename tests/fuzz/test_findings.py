@@ -6,6 +6,7 @@ import pytest
 import dimsim
 from dimsim.compute.forest.sources import read_runs
 from dimsim.compute.gpu.profiles import read_profile
+from dimsim.files.csv_tables import read_table
 from dimsim.study.calibrate.driver import calibrate_from
 from dimsim.study.scenarios_file import read_study
 from tests.compute.forest.test_sources import LIKWID, NCU
@@ -41,6 +42,7 @@ REFUSED = {
     "cfg ratio": (load_machine, ONE_MACHINE.replace("2.0", "1e-320"), "out of range"),
     "flight time": (load_beside_a_cfg, "Flight time: 0 1e308\n", "input:1: expected 1 flight"),
     "ncu counter": (read_profile, raw_page().replace("25000000", "1e308"), "out of range"),
+    "blank header": (read_table, "\x1c\n", "it is empty"),
     "kernel mix": (read_profile, kernel_json(mix_compute=1e-320), "out of range"),
     "likwid metric": (read_solve, LIKWID.replace("900", "1e308"), "out of range"),
     "launch id": (read_beside_a_profile, f"size,launch\n1,{'9' * 5000}\n", "input:2: a `launch`"),
@@ -67,9 +69,17 @@ def test_a_prediction_too_long_for_a_trace_is_refused(tmp_path):
         dimsim.simulate(ring_file(tmp_path / "t.prv", steps=1), slow, predict_trace=True)
 
 
-def test_a_recording_cannot_claim_millions_of_ranks_that_left_no_file(tmp_path):
-    files = {n: c.replace(b'"size":3', b'"size":4000000') for n, c in files_in(RECORDING).items()}
-    with pytest.raises(dimsim.InputError, match="claims 4,000,000 ranks, but holds only 3"):
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        (b'"size":3', b'"size":4000000', "claims 4,000,000 ranks, but holds only 3"),
+        (b"[[0,0,3,1]]", b"[[0,1,2,1]]", "rank 0 is not in its own communicator"),
+        (b"[[0,0,3,1]]", b"[[0,0,3,0]]", "lists a rank twice"),
+    ],
+)
+def test_a_recordings_false_claims(tmp_path, old, new, cause):
+    files = {name: data.replace(old, new) for name, data in files_in(RECORDING).items()}
+    with pytest.raises(dimsim.InputError, match=cause):
         dimsim.load(write_files(files, tmp_path / "run"))
 
 

@@ -32,6 +32,7 @@ class Communicators:
         self.inter: set[int] = set()
         self._groups: list[Column] = []
         self._group_numbers: dict[Hashable, int] = {}
+        self._sets: dict[int, set[int]] = {}
         self._indices: dict[Hashable, int] = {}
         self._defined = {
             process.rank: {d["id"]: d for d in process.definitions["communicator"]}
@@ -121,6 +122,8 @@ class Communicators:
                 own, remote = parent.own_group, parent.remote_group
             else:
                 continue
+            if rank not in self._ranks_in(own):
+                raise ValueError(f"rank {rank} is not in its own communicator {number}")
             if "link" in definition and (far := self._far_side(definition)) is not None:
                 remote = far
             groups = tuple(sorted({own, own if remote is None else remote}))
@@ -128,6 +131,14 @@ class Communicators:
             seen[origin] += 1
             views[number] = View(self._index((origin, seen[origin]), groups), own, remote)
         return views
+
+    def _ranks_in(self, group: int) -> set[int]:
+        if group not in self._sets:
+            known = self._groups[group][self._groups[group] >= 0]
+            self._sets[group] = set(known.tolist())
+            if len(self._sets[group]) < len(known):
+                raise ValueError("a communicator lists a rank twice")
+        return self._sets[group]
 
     def _index(self, identity: Hashable, groups: tuple[int, ...]) -> int:
         index = self._indices.setdefault(identity, len(self.members))
