@@ -11,6 +11,7 @@ from dimsim.analysis.groups import rows_by_group
 from dimsim.errors import InputError, suggestion
 from dimsim.files.reading import StrPath
 from dimsim.formats import load
+from dimsim.formats.gpu_calls import GPU_WAIT
 from dimsim.trace import NONE, DeviceWorkKind, Regions, Trace
 from dimsim.trace._search import first_after
 from dimsim.trace.mpi import CallKind, kind_of
@@ -114,10 +115,11 @@ def _gpu_states(trace: Trace) -> tuple[Intervals, Column, Sequence[str]]:
 
 def _by_state(trace: Trace) -> Activities:
     states = [STATE_OF_CALL[kind_of(name)] for name in trace.function_names]
+    overheads = [name if name == GPU_WAIT else OVERHEAD for name in trace.overhead_names]
     return Activities.of(
         (trace.bursts, 0, [COMPUTATION]),
         (trace.calls, trace.calls.function, states),
-        (trace.overheads, 0, [OVERHEAD]),
+        (trace.overheads, trace.overheads.name, overheads),
         _gpu_states(trace),
     )
 

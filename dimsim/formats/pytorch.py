@@ -173,10 +173,20 @@ def _assembled(ranks: list[list[_Event]], runtime_ns: int) -> Trace:
         overheads.append(waiting)
         regions.append(_regions(location, own, region_names))
     threads, owners, kinds, _ = zip(*places, strict=True)
+    gpus: dict[tuple[int, str], int] = {}
+    devices = [
+        gpus.setdefault((rank, own[0].track[0]), len(gpus)) if kind else NONE
+        for _, rank, kind, own in places
+    ]
     return Trace(
         ranks=len(ranks),
         runtime_ns=runtime_ns,
-        locations=Locations(rank=np.array(owners), thread=np.array(threads), kind=np.array(kinds)),
+        locations=Locations(
+            rank=np.array(owners),
+            thread=np.array(threads),
+            kind=np.array(kinds),
+            device=np.array(devices),
+        ),
         bursts=Bursts.concatenate(bursts),
         overheads=Overheads.concatenate(overheads),
         regions=Regions.concatenate(regions),

@@ -87,7 +87,7 @@ def fact_rows(table: EfficiencyTable) -> list[list[str]]:
         ("Average frequency", "frequency_hz", _gigahertz),
     )
     return [
-        [label, *map(show, values)]  # type: ignore[call-overload]
+        [label, *map(show, values)]
         for label, key, show in facts
         if key and any(values := _values(table, key))
     ]

@@ -14,6 +14,7 @@ from matplotlib.colors import LinearSegmentedColormap
 
 from dimsim.analysis.activities import COMPUTATION, GPU_COPY, GPU_KERNEL, OVERHEAD, Activities
 from dimsim.analysis.raster import Grid
+from dimsim.formats.gpu_calls import GPU_WAIT
 from dimsim.trace.table import Column
 
 GRADIENT = "viridis"
@@ -28,6 +29,7 @@ _FIXED = {
     "Other MPI": "#CC79A7",
     OVERHEAD: "#777777",
     "Not created": "#E8E8E8",  # Paraver's name for a thread's late start
+    GPU_WAIT: "#A8DDB5",
     GPU_KERNEL: "#009E73",
     GPU_COPY: "#332288",
 }

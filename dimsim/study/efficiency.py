@@ -11,30 +11,9 @@ from dimsim.formats import load
 from dimsim.machine import Machine
 from dimsim.study.factors import ratio
 from dimsim.study.run_efficiency import RunEfficiency, run_efficiency
+from dimsim.study.verdict import verdict_on
 from dimsim.trace import Trace
 from dimsim.trace.window import select_window
-
-_HEALTHY = 0.95
-_MEANINGS = {
-    "load_balance": ("Load balance", "some ranks have more work than others"),
-    "serialisation": ("Serialisation", "ranks would wait for each other even on a perfect network"),
-    "transfer": ("Transfer", "time goes on moving messages"),
-    "communication_efficiency": ("Communication", "even the busiest rank spends time waiting"),
-    "computation_scaling": ("Computation scaling", "the total computing time grows with the ranks"),
-    "openmp_load_balance": (
-        "OpenMP load balance",
-        "some of a rank's threads work more than others",
-    ),
-    "openmp_communication": (
-        "OpenMP communication",
-        "threads spend time forking and synchronising",
-    ),
-}
-_SCALING_CAUSES = {
-    "instruction_scaling": "more instructions are executed",
-    "ipc_scaling": "fewer instructions complete per cycle",
-    "frequency_scaling": "the cores run at a lower frequency",
-}
 
 
 @dataclass(frozen=True)
@@ -75,7 +54,7 @@ def efficiency(
             "these runs differ in threads per rank, but weak scaling takes the problem to grow "
             "with the ranks alone"
         )
-    weakest, verdict = _verdict(runs[-1])
+    weakest, verdict = verdict_on(runs[-1])
     return EfficiencyTable(
         runs, None if target is None else target.name, weak, window, weakest, verdict, warnings
     )
@@ -96,31 +75,3 @@ def _scaled(run: RunEfficiency, reference: RunEfficiency, weak: bool) -> RunEffi
         global_efficiency=times(run.parallel_efficiency, computation),
         speedup=times(ratio(reference.runtime_s, run.runtime_s), growth),
     )
-
-
-def _verdict(run: RunEfficiency) -> tuple[str | None, str]:
-    level = run.mpi or run
-    candidates = {
-        "load_balance": level.load_balance,
-        "serialisation": level.serialisation,
-        "transfer": level.transfer,
-        "computation_scaling": run.computation_scaling,
-    }
-    if level.serialisation is None:
-        candidates["communication_efficiency"] = level.communication_efficiency
-    if run.openmp:
-        candidates["openmp_load_balance"] = run.openmp.load_balance
-        candidates["openmp_communication"] = run.openmp.communication_efficiency
-    known = {name: value for name, value in candidates.items() if value is not None}
-    if not known:
-        return None, "Nothing is computed in this window, so there is no efficiency to give."
-    weakest = min(known, key=known.__getitem__)
-    label, meaning = _MEANINGS[weakest]
-    causes = {name: getattr(run, name) for name in _SCALING_CAUSES}
-    if weakest == "computation_scaling" and None not in causes.values():
-        meaning += f", mostly because {_SCALING_CAUSES[min(causes, key=causes.__getitem__)]}"
-    start = f"{label} is the weakest factor on {run.ranks} rank{'s' * (run.ranks > 1)}"
-    share = f"{100 * known[weakest]:.1f} %"
-    if known[weakest] >= _HEALTHY:
-        return weakest, f"{start}, but at {share} it leaves little to gain."
-    return weakest, f"{start}, at {share}: {meaning}."

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from dimsim.analysis.device_use import DeviceUse, device_use
 from dimsim.machine import Machine
 from dimsim.machine.free_network import with_free_network
 from dimsim.replay.deadlock import DeadlockError
@@ -16,8 +17,9 @@ from dimsim.study.simulate import simulate
 from dimsim.trace import CYCLES, INSTRUCTIONS, Trace
 from dimsim.trace.checks import check
 from dimsim.trace.filtering import only_what_replays
+from dimsim.trace.mpi import CallKind, calls_of_kind
 from dimsim.trace.nesting import location_ends
-from dimsim.trace.summary import exact_sum, thread_order, time_by_location
+from dimsim.trace.summary import exact_sum, rated_threads, thread_order, time_by_location
 from dimsim.trace.table import Column
 from dimsim.trace.window import mpi_span
 
@@ -49,8 +51,12 @@ class RunEfficiency(Factors):
     cycles: int | None
     ipc: float | None
     frequency_hz: float | None
-    mpi: Factors | None  # the two levels, where ranks have several threads
+    mpi: Factors | None  # the two levels, where ranks have several threads or a GPU
     openmp: OpenMPFactors | None
+    all_threads: Factors | None  # where the factors above are those of the main threads alone
+    gpu: DeviceUse | None
+    init_finalize_s: float  # in those calls, on the rank that spends least there
+    overhead_s: float  # of the busiest rank: in neither MPI nor useful computation
     repaired_messages: int
     # Against the smallest run of a series:
     computation_scaling: float | None = None
@@ -75,13 +81,18 @@ def run_efficiency(trace: Trace, machine: Machine | None) -> tuple[RunEfficiency
     instructions, cycles, ipc = _total(trace, INSTRUCTIONS), _total(trace, CYCLES), _ipc(trace)
     if machine is None:
         computing = time_by_location(trace, trace.bursts.location, trace.bursts.duration)
+        gpu = device_use(trace)
         trace = only_what_replays(trace)  # frees the rest, unless the caller holds it
         times = _measured(trace, computing)
     else:
         times = _predicted(trace, machine)
+        gpu = device_use(times.trace)
     useful = times.useful[thread_order(trace)]
-    overall = factors_of(useful, times.runtime, times.ideal)
-    mpi = _mpi_level(times) if len(useful) > trace.ranks else None
+    rated = times.useful[rated_threads(trace)]
+    overall = factors_of(rated, times.runtime, times.ideal)
+    all_threads = factors_of(useful, times.runtime, times.ideal)
+    threaded = len(useful) > trace.ranks
+    mpi = _mpi_level(times) if threaded or gpu else None
     startup = _startup_share(times.trace)
     run = RunEfficiency(
         **asdict(overall),
@@ -91,14 +102,18 @@ def run_efficiency(trace: Trace, machine: Machine | None) -> tuple[RunEfficiency
         runtime_s=ratio(times.runtime, 1e9),
         ideal_runtime_s=ratio(times.ideal, 1e9),
         useful_s=float(useful.sum()) / 1e9,
-        longest_useful_s=float(useful.max()) / 1e9,
+        longest_useful_s=float(rated.max()) / 1e9,
         startup_share=startup,
         instructions=instructions,
         cycles=cycles,
         ipc=ipc,
         frequency_hz=ratio(cycles, useful.sum() / 1e9),
         mpi=mpi,
-        openmp=mpi and _openmp_level(overall, mpi),
+        openmp=_openmp_level(all_threads, mpi) if mpi and threaded else None,
+        all_threads=all_threads if len(rated) < len(useful) else None,
+        gpu=gpu,
+        init_finalize_s=_init_and_finalize_ns(times.trace) / 1e9,
+        overhead_s=_overhead_ns(times) / 1e9,
         repaired_messages=times.repaired_messages,
     )
     warnings = [*times.warnings, *_order_warnings(run, times.trace)]
@@ -160,6 +175,18 @@ def _openmp_level(overall: Factors, mpi: Factors) -> OpenMPFactors:
         ratio(overall.load_balance, mpi.load_balance),
         ratio(overall.communication_efficiency, mpi.communication_efficiency),
     )
+
+
+def _init_and_finalize_ns(trace: Trace) -> float:
+    calls = trace.calls.take(calls_of_kind(trace, CallKind.INIT, CallKind.FINALIZE))
+    return float(time_by_location(trace, calls.location, calls.duration)[: trace.ranks].min())
+
+
+def _overhead_ns(times: _Times) -> float:
+    trace = times.trace
+    rank = int(times.useful[: trace.ranks].argmax())
+    calls = trace.calls.take(slice(*trace.calls.offsets(len(trace.locations))[rank : rank + 2]))
+    return max(0.0, float(location_ends(trace)[rank] - calls.duration.sum() - times.useful[rank]))
 
 
 def _startup_share(trace: Trace) -> float | None:

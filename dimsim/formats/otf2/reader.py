@@ -76,7 +76,7 @@ def read_archive(anchor: Path) -> Trace:
     return trace.replace(
         warnings=tuple(warnings),
         not_replayable=doubts.why_not_replayable(trace, scan.rows["receives"], tracer),
-        metadata={"tracer": tracer},
+        metadata={"tracer": tracer, "main_thread_waits": "useful"},
     )
 
 
