@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 from scipy.optimize import least_squares
 
-from dimsim.compute.gpu.estimates import complete_gpu
+from dimsim.compute.gpu.estimates import complete_gpu, launching_as
 from dimsim.compute.gpu.gpus import Gpu, find_gpu
 from dimsim.compute.gpu.launches import Launch, Profile
 from dimsim.compute.gpu.metrics import BASIC_METRICS
@@ -119,7 +119,8 @@ def leave_one_kernel_out(sets: dict[str, list[Case]]) -> None:
                 from_counts.append(abs(times[0] / case.times_s[0] - 1))
                 if len(times) > 1:
                     measured = case.launch.duration_s + EVENT_OVERHEAD_S
-                    scaled.append(abs(measured * times[1] / times[0] / case.times_s[1] - 1))
+                    other = kernel_time(work, launching_as(*case.gpus), constants).time_s
+                    scaled.append(abs(measured * other / times[0] / case.times_s[1] - 1))
         print(f"\n{title}, each kernel left out of the fit")
         print("  H100, default            ", summary(from_counts))
         if scaled:

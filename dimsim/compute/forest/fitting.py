@@ -95,7 +95,7 @@ def fit_forest(runs: Runs, hardware: Mapping[str, Mapping[str, float]] | None = 
     if not len(timed):
         why = "the runs have no times: name their column with --time, or add perf's duration_time"
         return replace(result, why_no_model=why, warnings=(*warnings, why))
-    hardware = _checked_hardware(timed, hardware or {})
+    hardware = _checked_hardware(timed, hardware or {}, warnings)
     counters = _usable_counters(timed)
     explanation = _explained(timed, counters, hardware, warnings)
     ranked = [name for name in (explanation.importance if explanation else ()) if name in counters]
@@ -127,7 +127,7 @@ def _without_constants(runs: Runs, warnings: list[str]) -> Runs:
 
 
 def _checked_hardware(
-    runs: Runs, hardware: Mapping[str, Mapping[str, float]]
+    runs: Runs, hardware: Mapping[str, Mapping[str, float]], warnings: list[str]
 ) -> dict[str, dict[str, float]]:
     """Only the parameters in which the measured machines differ."""
     names = runs.machine_numbers()[0]
@@ -140,10 +140,15 @@ def _checked_hardware(
     for name in names:
         if name not in hardware:
             raise InputError(f"the machines' table lacks {name!r}; {suggestion(name, hardware)}")
-    keys = [k for k in hardware[names[0]] if len({hardware[name][k] for name in names}) > 1]
+    keys = list(hardware[names[0]])
+    for key in keys.copy():
+        if lacking := [name for name, values in hardware.items() if not values[key] > 0]:
+            warnings.append(f"{key} is left out: {lacking[0]} has no positive value for it")
+            keys.remove(key)
+    keys = [k for k in keys if len({hardware[name][k] for name in names}) > 1]
     keys = [key for key in keys if key not in runs.parameters]
     if not keys:
-        raise InputError("the machines' table gives the measured machines the same parameters")
+        raise InputError("the machines' table has no full column in which the machines differ")
     return {name: {key: values[key] for key in keys} for name, values in hardware.items()}
 
 

@@ -86,8 +86,16 @@ def read_runs(
         raise InputError(
             "there are no runs" + (" that --where keeps" if where else ""), next(iter(paths), None)
         )
+    if not parameters and all((Path(path) / MANIFEST).is_file() for path in paths):
+        parameters = _swept(records)
     wanted = parameters if isinstance(parameters, Mapping) else dict.fromkeys(parameters)
     return _assembled(records, wanted, _machine_key(tables, machine))
+
+
+def _swept(records: list[_Record]) -> list[str]:
+    """A sweep's list of runs has no columns of numbers but the time and what was varied."""
+    names = records[0].values
+    return [name for name in names if len({r.values.get(name) for r in records}) > 1]
 
 
 def _time_column(table: CsvTable, name: str | None) -> tuple[int | None, float]:
@@ -261,14 +269,26 @@ def _parameters(
 
 
 def read_hardware(path: StrPath) -> dict[str, dict[str, float]]:
-    """By machine, named in the first column: the numbers that are positive for every machine."""
+    """By machine: its number in each column that holds any, or NaN. A name's last row wins."""
     table = read_table(path)
-    columns = {
-        table.header[c]: [table.number(row, c) for row in table.rows]
-        for c in _numeric_columns(table)
-        if c
+    if not table.rows:
+        raise InputError("it lists no machine", path)
+
+    def holds_numbers(column: int) -> bool:  # also with a unit, which `number` then refuses
+        cells = [row.cells[column] for row in table.rows if not is_unknown(row.cells[column])]
+        return 2 * sum(bool(re.match(r"\W*\d", cell)) for cell in cells) > len(cells)
+
+    columns = range(len(table.header))
+    named = [c for c in columns if folded(table.header[c]) in (*_MACHINE_NAMES, "name")]
+    texts = [c for c in columns if c not in _numeric_columns(table)]
+    if not named + texts:
+        raise InputError("no column names the machines; call it `machine` or `gpu`", path)
+    name = (named + texts)[0]
+    numeric = [c for c in columns if c != name and holds_numbers(c)]
+    for row in table.rows:
+        if not row.cells[name]:
+            raise InputError("this row names no machine", path, row.line)
+    return {
+        " ".join(row.cells[name].split()): {table.header[c]: table.number(row, c) for c in numeric}
+        for row in table.rows
     }
-    known = {name: values for name, values in columns.items() if all(v > 0 for v in values)}
-    if not known:
-        raise InputError("no column has a positive number for every machine", path)
-    return {row.cells[0]: {n: v[at] for n, v in known.items()} for at, row in enumerate(table.rows)}

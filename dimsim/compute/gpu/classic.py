@@ -23,6 +23,7 @@ from dimsim.compute.gpu.launches import (
     listed,
     short_name,
 )
+from dimsim.files.writing import write_text
 
 _UTILIZATIONS = {
     "dram": "dram__throughput.avg.pct_of_peak_sustained_elapsed",
@@ -183,7 +184,7 @@ def write_kernel_json(
         "data": {kernel.kernel: fields(kernel) for kernel in kernels},
         "dimsim": {"format_version": FORMAT_VERSION, "launches": launches},
     }
-    path.write_text(json.dumps(document, indent=1) + "\n", encoding="utf-8")
+    write_text(path, json.dumps(document, indent=1) + "\n")
 
 
 def _counters(launch: Launch) -> dict[str, float]:

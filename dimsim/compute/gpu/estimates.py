@@ -1,7 +1,7 @@
 """Fill in what a gpus.csv does not say, as one from gpuroofperf's benchmark does not."""
 
 import math
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from functools import cache
 
 from dimsim.compute.gpu.gpus import COLUMNS, Gpu, read_gpus
@@ -80,6 +80,14 @@ def complete_gpu(gpu: Gpu | CompleteGpu) -> CompleteGpu:
         "`dimsim gpu bench` measures them"
     )
     return CompleteGpu(**values, warnings=(warning,))
+
+
+def launching_as(measured: Gpu, gpu: Gpu) -> Gpu:
+    """For scaling a measured time, which keeps its own cost of launching.
+
+    An empty kernel's time varies between hosts by more than real kernels show.
+    """
+    return replace(gpu, launch_s=complete_gpu(measured).launch_s)
 
 
 def _growth(peak: str | None, donor: Gpu, gpu: Gpu) -> float:

@@ -139,7 +139,7 @@ def _table(path: StrPath) -> CsvTable:
 
 
 def _gpu(table: CsvTable, row: Row) -> Gpu:
-    name = row.cells[table.column("GPU")]
+    name = " ".join(row.cells[table.column("GPU")].split())
     if not name:
         raise InputError("this row names no GPU", table.path, row.line)
     values = {}

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from dimsim.compute.gpu import classic
-from dimsim.compute.gpu.estimates import complete_gpu
+from dimsim.compute.gpu.estimates import complete_gpu, launching_as
 from dimsim.compute.gpu.gpus import Gpu, GpuSource, find_gpu, find_measured_gpu, read_gpus
 from dimsim.compute.gpu.launches import Launch, Profile, listed, short_name
 from dimsim.compute.gpu.model import KernelTime, kernel_time
@@ -81,7 +81,7 @@ def predict_kernels(
         modelled = time_on(source).time_s if source else 0.0
         scale = _measured_s(launch, model) / modelled if modelled else 1.0
         for gpu in targets:
-            one = time_on(gpu)
+            one = time_on(launching_as(source, gpu) if source else gpu)
             total = launch.count * scale * one.time_s
             predictions.append(
                 Prediction(

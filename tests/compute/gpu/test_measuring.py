@@ -7,7 +7,7 @@ from unittest.mock import MagicMock
 
 import pytest
 
-from dimsim.compute.gpu import bench, profiling
+from dimsim.compute.gpu import bench, contexts, profiling
 from dimsim.compute.gpu.gpus import COLUMNS
 from dimsim.compute.gpu.profiles import read_profile
 from tests.compute.gpu.samples import KERNEL, raw_page, written
@@ -96,7 +96,7 @@ def test_without_cupy_or_gpu(cli, monkeypatch, tmp_path):
 class SimulatedGpu:
     """A launch takes 3 µs, a block 1 ns, and each step of a thread's loop 1 ps more."""
 
-    name, capability = "Simulated", 90
+    name, capability, index = "Simulated", 90, 0
 
     def __init__(self, index, source):
         self.source = source
@@ -129,6 +129,7 @@ class SimulatedGpu:
 
 def test_bench_turns_times_into_a_whole_row(cli, monkeypatch, tmp_path):
     monkeypatch.setattr(bench, "Device", SimulatedGpu)
+    monkeypatch.setattr(bench, "context_switch_s", lambda *_: 1e-4)
     output = tmp_path / "gpus.csv"
     result = cli("gpu", "bench", "-o", output, "--json").json
     assert all(result[field] > 0 for field in COLUMNS)
@@ -136,3 +137,14 @@ def test_bench_turns_times_into_a_whole_row(cli, monkeypatch, tmp_path):
     assert peaks == pytest.approx([2e12, 4e12, 1e12, 1e-9], rel=0.001)
     assert "GFLOPS - SP" in cli("gpu", "bench", "-o", output).out
     assert output.read_text().count("Simulated") == 2
+
+
+def test_a_gpu_that_allows_one_context_has_no_switch_time(monkeypatch):
+    calls = []
+    driver = SimpleNamespace(
+        cuCtxGetCurrent=lambda _: 0, cuCtxSetCurrent=calls.append, cuCtxCreate_v2=lambda *_: 101
+    )
+    monkeypatch.setattr(contexts.ctypes, "CDLL", lambda _: driver)
+    monkeypatch.setattr(contexts, "compile_cuda", lambda *_: b"")
+    assert contexts.context_switch_s(0, 90) is None
+    assert len(calls) == 1  # the program's own context is put back
