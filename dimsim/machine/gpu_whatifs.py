@@ -74,8 +74,12 @@ class Scaling:
     """A region's time changes as a fitted model's does between two problems."""
 
     model: Path  # from `dimsim forest fit -o`
-    recorded: Parameters
+    recorded: Parameters = field(default_factory=dict)
     at: Parameters = field(default_factory=dict)  # those that differ
+
+    def __post_init__(self) -> None:
+        if not self.recorded:
+            raise InputError("give the recorded run's parameters, as in `recorded: {size: 1024}`")
 
     def __hash__(self) -> int:
         return hash((self.model, frozenset(self.recorded.items()), frozenset(self.at.items())))

@@ -56,6 +56,8 @@ def _records(process: Process, clock: Clock) -> Column:
     with open_binary(path) as file:
         content = file.read()
     records = np.frombuffer(content, RECORD, len(content) // RECORD.itemsize).copy()
+    if len(content) % RECORD.itemsize:
+        process.faults.append("its file of GPU work is cut off")
     if damaged := np.count_nonzero((records["end"] < records["begin"]) | (records["begin"] <= 0)):
         raise InputError(f"{damaged:,} records are damaged", path)
     anchors = process.definitions["anchor"]
@@ -85,7 +87,7 @@ class _Gpus:
         self._count = len(trace.locations)
         self._work: list[DeviceWork] = []
         self._names: Numbering[str] = Numbering()
-        self._devices: Numbering[tuple[str, str, str]] = Numbering()
+        self._devices: Numbering[tuple[str, ...]] = Numbering()
         self.held_up: list[Intervals] = []
         self.ranges: list[_Range] = []
 
@@ -211,8 +213,9 @@ def _with_ranges(trace: Trace, ranges: list[_Range]) -> tuple[Trace, int]:
             if nests and one.end <= min(open_ends[-1:], default=one.end):
                 rows.append((location, one.begin, one.end, names(one.name)))
                 open_ends.append(one.end)
-    location, begin, end, name = np.array(rows, np.int64).reshape(-1, 4).T
-    every = Regions.concatenate([old, Regions(location=location, begin=begin, end=end, name=name)])
+    new = np.array(rows, np.int64).reshape(-1, 4).T
+    added = Regions(location=new[0], begin=new[1], end=new[2], name=new[3])
+    every = Regions.concatenate([old, added])
     regions = _with_depths(every.take(np.lexsort((-every.end, every.begin, every.location))))
     return trace.replace(regions=regions, region_names=tuple(names.items)), len(ranges) - len(rows)
 

@@ -41,16 +41,19 @@ class DeviceOrder:
         begin = np.maximum(work.begin, free_at)
 
         asked = _launch_times(work.launched, begin, free_at, first)
-        asked = _moved_out_of(trace, waits, rank, asked, closed=True)
-        ready = np.maximum(asked, free_at)
-        after = _awaited_on_other_streams(rank, work.begin, end, ready)
-        ready = np.where(after >= 0, end[after], ready)
-        launch = _moved_out_of(trace, trace.calls, rank, asked, closed=False)
+        asked = _moved_out_of(trace, waits, rank, asked)
+        launch = _moved_out_of(trace, trace.calls, rank, asked)
 
-        awaited_by = _awaiting(trace, waits, work.begin, end, launch, first)
+        awaited_by = _awaiting(trace, waits, begin, end, launch, first)
+        awaited = awaited_by >= 0
+        end[awaited] = np.minimum(end[awaited], waits.end[awaited_by[awaited]])
         reached = waits.begin.copy()
-        np.maximum.at(reached, awaited_by[awaited_by >= 0], end[awaited_by >= 0])
-        tail = np.maximum(waits.end - reached, 0)
+        np.maximum.at(reached, awaited_by[awaited], end[awaited])
+
+        ready = np.maximum(asked, np.where(first, 0, np.roll(end, 1)))
+        after = _awaited_on_other_streams(rank, begin, end, ready)
+        ready = np.where(after >= 0, end[after], ready)
+        tail = waits.end - reached
         return cls(launch, begin - ready, end - begin, after, awaited_by, waits, tail)
 
 
@@ -66,14 +69,12 @@ def _launch_times(launched: Column, begin: Column, free_at: Column, first: Colum
     return np.where(launched < 0, begin, np.minimum(launched, begin))[leader]
 
 
-def _moved_out_of(
-    trace: Trace, spans: Intervals, location: Column, time: Column, *, closed: bool
-) -> Column:
-    """A moment in one of the spans goes to its beginning. A `closed` span includes its end."""
+def _moved_out_of(trace: Trace, spans: Intervals, location: Column, time: Column) -> Column:
+    """A moment in one of the spans goes to its beginning."""
     if not len(spans):
         return time
     offsets = spans.offsets(len(trace.locations))
-    row = first_after(offsets, spans.end, location, time - closed)
+    row = first_after(offsets, spans.end, location, time)
     begin = spans.begin[np.minimum(row, len(spans) - 1)]
     return np.where(row < offsets[location + 1], np.minimum(begin, time), time)
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dimsim.replay.lowering.builder import Builder
+from dimsim.replay.lowering.builder import Builder, Values
 from dimsim.replay.lowering.computation import (
     Durations,
     accrued,
@@ -159,7 +159,12 @@ def _add_streams(
     # After each piece of work come its signals to other streams.
     followers = np.flatnonzero(order.after >= 0)
     places = _PER_WORK * (order.after[followers] + 1)
-    signal = {"action": Action.POST, "target": released[followers], "cost": NO_COST, "amount": 0}
+    signal: dict[str, Values] = {
+        "action": Action.POST,
+        "target": released[followers],
+        "cost": NO_COST,
+        "amount": 0,
+    }
     position = np.repeat(2 * gap_at(trace, work.location, work.begin), _PER_WORK)
     builder.add_at(
         np.insert(position, places, position[places - 1]),

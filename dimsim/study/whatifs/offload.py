@@ -101,7 +101,9 @@ def _kernel_seconds(asked: Offload, gpu: Gpu, warnings: list[str]) -> float:
         return asked.launches * result.total_s[gpu.name]
     own = [one for one in result.predictions if bare_name(one.kernel) == bare_name(asked.kernel)]
     if not own:
-        mend = suggestion(asked.kernel, dict.fromkeys(bare_name(p.kernel) for p in result.predictions))
+        mend = suggestion(
+            asked.kernel, dict.fromkeys(bare_name(p.kernel) for p in result.predictions)
+        )
         raise InputError(f"{asked.profile.name} has no kernel {asked.kernel!r}; {mend}")
     return asked.launches * sum(one.time_s for one in own) / sum(one.count for one in own)
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 import numpy as np
 
 from dimsim.analysis.device_use import Coverage
-from dimsim.compute.gpu.estimates import CompleteGpu, complete_gpu
+from dimsim.compute.gpu.estimates import CompleteGpu, complete_gpu, launching_as
 from dimsim.compute.gpu.gpus import Gpu, find_measured_gpu
 from dimsim.compute.gpu.launches import bare_name, listed
 from dimsim.compute.gpu.predict import predict_kernels
@@ -26,7 +26,7 @@ def recorded_gpu(trace: Trace, change: GpuChange) -> Gpu:
     if len(names) != 1:
         raise InputError("the trace does not name one GPU that it ran on; give gpu.recorded_on")
     try:
-        return find_measured_gpu(*names, change.table)
+        return find_measured_gpu(names.pop(), change.table)
     except InputError as error:
         remedy = "the recorded GPU needs a row too: run `dimsim gpu bench` on it"
         raise InputError(f"{error}; {remedy}") from None
@@ -35,9 +35,10 @@ def recorded_gpu(trace: Trace, change: GpuChange) -> Gpu:
 def on_other_gpu(trace: Trace, change: GpuChange) -> tuple[Column, list[str]]:
     """The nanoseconds of each row of device work, and warnings."""
     work = trace.device_work
-    if not change.name or not len(work):
+    target = find_measured_gpu(change.name, change.table) if change.name else None
+    if target is None or not len(work):
         return work.duration.astype(float), []
-    source, target = recorded_gpu(trace, change), find_measured_gpu(change.name, change.table)
+    source = recorded_gpu(trace, change)
     old, new = complete_gpu(source), complete_gpu(target)
     floor = np.minimum(work.duration, _SHORTEST_NS)
     time = floor + (work.duration - floor) * _slowdowns(trace, old, new)
@@ -51,7 +52,9 @@ def on_other_gpu(trace: Trace, change: GpuChange) -> tuple[Column, list[str]]:
         for number, name in enumerate(trace.device_work_names):
             rows = np.flatnonzero(guessed & (work.name == number))
             if len(rows) and bare_name(name) in ratios:
-                time[rows] = work.duration[rows] * _nearest(ratios[bare_name(name)], work.take(rows))
+                time[rows] = work.duration[rows] * _nearest(
+                    ratios[bare_name(name)], work.take(rows)
+                )
                 guessed[rows] = False
     if source != target and work.duration[guessed].sum() > _NEGLIGIBLE * kernel_ns:
         warnings.append(_about_guesses(trace, work.take(guessed), kernel_ns, old, new))
@@ -74,7 +77,8 @@ def _profiled_ratios(
     """For each kernel's profiled launches, the seconds on the source and the target's ratio."""
     assert change.profile is not None
     profile = read_profile(change.profile)
-    before, after = (predict_kernels(profile, [gpu]) for gpu in (source, target))
+    gpus = source, launching_as(source, target)
+    before, after = (predict_kernels(profile, [gpu]) for gpu in gpus)
     ratios = defaultdict(list)
     for old, new in zip(before.predictions, after.predictions, strict=True):
         ratios[bare_name(old.kernel)].append((old.time_s / old.count, new.time_s / old.time_s))
