@@ -180,7 +180,7 @@ def _join(records: list[_Record], profiles: list[Source], source: Callable[[Path
         launch = next((record.texts[key] for key in _LAUNCH_NAMES if key in record.texts), None)
         if named and (launch is None or file.kind != "gpu"):
             record.reading = file.whole()
-        elif launch is not None and launch.isdecimal() and int(launch) in launches(file):
+        elif launch and launch.isdecimal() and len(launch) < 20 and int(launch) in launches(file):
             record.reading = launches(file)[int(launch)]
         else:
             cause = f"a `launch` column must give the ID of one of the launches in {file.path}"
