@@ -67,7 +67,7 @@ def intranode_path(machine: Machine) -> Path:
 
 def has_send_tail(machine: Machine) -> bool:
     paths = machine.network, machine.intranode or machine.network
-    return any(own.send_tail for path in paths for own in (path, *path.pieces))
+    return any(path.send_tail or any(own.send_tail for own in path.pieces) for path in paths)
 
 
 def node_kinds(machine: Machine) -> list[NodeKind]:

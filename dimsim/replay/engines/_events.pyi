@@ -11,6 +11,7 @@ class Loop:
         network: Network,
         cpus: Column | None,
         async_progress: bool,
+        send_buffers: dict[int, float],
     ) -> None: ...
     def run(self) -> Column:
         """Each process's last clock."""

@@ -55,7 +55,7 @@ def measure(
         command = [*launcher, str(_built(mpi)), f"{seconds:g}"]
         launch = plan_launch(command, ranks, str(mpi.library))
     except CannotRecordError as error:
-        raise InputError(str(error)) from None
+        raise InputError(str(error).replace("dimsim trace", "dimsim calibrate")) from None
     if leads:
         progress(f"measuring with {mpi.library}, for about {seconds:g} s")
     output = _run(launch)
@@ -63,6 +63,11 @@ def measure(
         return None
     readings = parse_output(output)
     readings.library = mpi.family
+    if launch.crowded:
+        readings.disturbed = True
+        readings.warnings.append(
+            "there were more ranks than cores, so the costs are those of ranks that take turns"
+        )
     if not launcher or LAUNCHER_NAME.fullmatch(Path(launcher[0]).name):  # a wrapper hides them
         readings.circumstances = circumstances(launch)
     return readings

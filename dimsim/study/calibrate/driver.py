@@ -41,7 +41,7 @@ def calibrate(
         raise InputError(f"a calibration takes 0.1 s to an hour, not {seconds:g} s")
     reference = None if recorded_on is None else require_scores(Machine.load(recorded_on))
     readings = measure(ranks, launcher, mpi, seconds, progress)
-    return readings and fit_machine(readings, name, reference)
+    return None if readings is None else fit_machine(readings, name, reference)
 
 
 def calibrate_from(

@@ -1,7 +1,7 @@
 """A whole machine from readings, with the basis of each number."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Literal
 
 from dimsim.files.reading import StrPath
 from dimsim.files.writing import write_text
@@ -16,6 +16,7 @@ from dimsim.study.calibrate.readings import Crowd, PathReadings, Readings
 from dimsim.study.calibrate.traits import Traits, traits_of
 from dimsim.study.cpu_scores import require_scores, score_ratio
 
+_PATHS: tuple[Literal["intranode", "network"], ...] = ("intranode", "network")
 _UNHINDERED = 0.75  # of a crowd's traffic
 _POOR_FIT = 0.1
 _MISS = 0.5
@@ -50,7 +51,9 @@ def fit_machine(readings: Readings, name: str, recorded_on: Machine | None = Non
     warnings = list(readings.warnings)
     machine = replace(_with_paths(readings, basis, warnings), name=name)
     origin = Origin(
-        hosts=readings.hosts, processor=readings.processor, paths=tuple(sorted(readings.paths))
+        hosts=readings.hosts,
+        processor=readings.processor,
+        paths=tuple(path for path in _PATHS if path in readings.paths),
     )
     machine = replace(_with_processor(machine, readings, basis), calibration=origin)
 
@@ -80,8 +83,9 @@ def fit_machine(readings: Readings, name: str, recorded_on: Machine | None = Non
 
 
 def _with_paths(readings: Readings, basis: dict[str, str], warnings: list[str]) -> Machine:
-    traits = {name: traits_of(own) for name, own in readings.paths.items()}
-    paths = {name: fit_path(own, traits[name]) for name, own in readings.paths.items()}
+    sound = {name: own.without_spikes() for name, own in readings.paths.items()}
+    traits = {name: traits_of(own) for name, own in sound.items()}
+    paths = {name: fit_path(own, traits[name]) for name, own in sound.items()}
     for name, own in readings.paths.items():
         basis |= {f"{name}.{key}": text for key, text in _path_basis(own, traits[name]).items()}
     if inside := paths.get("intranode"):
@@ -179,9 +183,9 @@ def _with_processor(machine: Machine, readings: Readings, basis: dict[str, str])
 def _about_misfits(paths: list[Agreement], collectives: list[Agreement]) -> list[str]:
     warnings = [
         f"the fit misses the {own.subject} ping-pong by {100 * own.median_error:.0f} % at the "
-        "median; the readings are probably disturbed"
+        f"median, and {100 * own.worst_error:.0f} % at worst; the readings are probably disturbed"
         for own in paths
-        if own.test == "ping_pong" and own.median_error > _POOR_FIT
+        if own.test == "ping_pong" and (own.median_error > _POOR_FIT or own.worst_error > 1)
     ]
     poor = [
         f"{own.test} ({own.subject})" for own in paths + collectives if own.median_error > _MISS

@@ -26,6 +26,12 @@ class Series(NamedTuple):
         medians = [sorted(by_size[size])[(len(by_size[size]) - 1) // 2] for size in sizes]
         return Series(np.array(sizes, float), np.array(medians, float))
 
+    def without_spikes(self) -> "Series":
+        """A time far above that of a larger message was disturbed; its neighbours stand in."""
+        is_sound = self.seconds <= 2 * np.minimum.accumulate(self.seconds[::-1])[::-1]
+        sound = Series(self.sizes[is_sound], self.seconds[is_sound])
+        return Series(self.sizes, sound.at(self.sizes) if is_sound.any() else self.seconds)
+
     def at(self, sizes: Column) -> Column:
         return np.interp(sizes, self.sizes, self.seconds)
 
@@ -45,6 +51,11 @@ class PathReadings:
 
     tests: dict[str, Series] = field(default_factory=dict)
     eager_limit: float | None = None
+
+    def without_spikes(self) -> "PathReadings":
+        rising = ("ping_pong", "exchange", "rested")
+        tests = {name: self.tests[name].without_spikes() for name in rising if name in self.tests}
+        return PathReadings(tests=self.tests | tests, eager_limit=self.eager_limit)
 
 
 class CollectiveReadings(NamedTuple):

@@ -30,7 +30,8 @@ def traits_of(readings: PathReadings) -> Traits:
         np.median(np.maximum(one_way - one_way[0], 0)[large] / np.maximum(sizes[large], 1))
     )
     ratio = two_way_ratio(readings)
-    limit, basis = readings.eager_limit, "measured"
+    limit = readings.eager_limit
+    basis = "none was found" if limit == np.inf else "measured"
     if limit is None:
         limit, basis = _guessed_eager_limit(tests["ping_pong"])
     burst = buffer = 0.0
@@ -38,7 +39,7 @@ def traits_of(readings: PathReadings) -> Traits:
         if burst := _burst(readings, per_byte):  # a shaper's refill hides the fixed costs
             per_byte = float(np.median(one_way[large] / sizes[large]))
             burst = _burst(readings, per_byte)
-        buffer = _send_buffer(readings, per_byte, limit)
+        buffer = _send_buffer(readings, per_byte, limit, burst)
     overlapped = tests.get("overlapped")
     return Traits(
         per_byte=per_byte,
@@ -74,20 +75,22 @@ def _burst(readings: PathReadings, per_byte: float) -> float:
     outruns = (rested < 0.6 * sizes * per_byte) & (
         np.abs(one_way - sizes * per_byte) < 0.2 * one_way
     )
-    if np.count_nonzero(outruns) < 2:
+    beats_any_cache = outruns & (rested < 0.4 * one_way)
+    if np.count_nonzero(outruns) < 2 or not beats_any_cache.any():
         return 0.0
     near = sizes <= 2 * sizes[outruns][-1]
     return float(np.max(sizes[near] - (rested[near] - rested[0]) / per_byte))
 
 
-def _send_buffer(readings: PathReadings, per_byte: float, least_size: float) -> float:
+def _send_buffer(readings: PathReadings, per_byte: float, limit: float, burst: float) -> float:
     """The most that had yet to go when a rendezvous freed its sender, if that is a pattern."""
     (sizes, released), rested = readings.tests["release"], rested_one_way(readings)
     behind = np.minimum((rested - 4 * rested[0] - released) / per_byte, sizes)
-    buffered = (sizes >= least_size) & (behind > 0.5 * sizes)
-    if np.count_nonzero(buffered) < 2:
+    queued = sizes - burst
+    buffered = (sizes >= limit) & (queued > 0) & (behind > 0.5 * queued)
+    if np.count_nonzero(buffered) < (1 if burst else 2):
         return 0.0
-    return float(np.where(behind > 0.8 * sizes, sizes, behind)[buffered].max())
+    return float(np.where(behind > 0.8 * queued, sizes, behind)[buffered].max())
 
 
 def _guessed_eager_limit(ping_pong: Series) -> tuple[float, str]:

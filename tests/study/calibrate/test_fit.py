@@ -54,6 +54,13 @@ def test_a_plain_network_comes_back_as_planted():
     assert max(own.worst_error for own in calibration.agreement) < 0.02
 
 
+def test_a_disturbed_stretch_of_sizes_gets_no_piece_of_its_own():
+    readings = readings_of()
+    readings.paths["network"].tests["ping_pong"].seconds[:6] *= 50
+    modelled = fit_machine(readings, "disturbed").agreement[0].modelled_s
+    assert modelled[:6] == pytest.approx(6.5e-6, rel=0.2)
+
+
 def test_cpu_time_that_only_an_exchange_shows_becomes_the_sends_tail():
     calibration = fit_machine(readings_of(per_byte=1e-5, tail=5), "tcp")
     assert calibration.machine.network.send_tail == pytest.approx(5e-6, rel=0.01)
@@ -71,6 +78,12 @@ def test_a_shaped_loopback_has_one_bus_with_a_burst_and_a_send_buffer(burst):
     assert calibration.agreement[0].median_error < 0.02
     assert "network: *inside" in calibration.to_yaml()
     assert "launch on two nodes" in calibration.warnings[0]
+
+
+def test_a_message_that_finds_its_bytes_in_a_cache_is_no_sign_of_a_burst():
+    readings = readings_of("intranode")
+    readings.paths["intranode"].tests["rested"].seconds[SIZES > 100_000] *= 0.45
+    assert fit_machine(readings, "cached").machine.intranode.burst == 0
 
 
 @pytest.mark.parametrize(

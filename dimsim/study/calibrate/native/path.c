@@ -2,6 +2,7 @@
 #include "benchmark.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <time.h>
 
 enum { DATA, SIGNAL, MOST_SIZES = 64, PAST_EAGER_LIMITS = 1 << 18 };
@@ -95,6 +96,7 @@ static void time_rested(const char *path, MPI_Comm pair, Size size, int repeats,
         }
         MPI_Request request;
         compute_for(1.5 * size.one_way);
+        memset(outgoing, 1, size.bytes); /* freshly written, as in the ping-pong */
         double start = MPI_Wtime();
         MPI_Isend(outgoing, size.bytes, MPI_BYTE, 1, DATA, pair, &request);
         issued[round] = MPI_Wtime() - start - tick;
