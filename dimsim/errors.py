@@ -5,6 +5,9 @@ from difflib import get_close_matches
 from os import PathLike
 from typing import Any
 
+# What code raises when data that it took from JSON has another shape than it expects.
+WRONG_SHAPE = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError)
+
 
 class DimsimError(Exception):
     """Something that is not the input's form went wrong: a deadlock, a failed launch."""

@@ -74,7 +74,7 @@ def main(arguments: list[str] | None = None) -> None:
     gc.set_threshold(50_000)  # collecting during imports costs a tenth of a short command
     own_arguments = arguments[: arguments.index("--")] if "--" in arguments else arguments
     as_json = "--json" in own_arguments
-    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+    if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name that the locale cannot spell
     try:
         with prompt_interrupts():

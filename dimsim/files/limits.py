@@ -3,6 +3,7 @@
 MAX_RANKS = 2**22
 MAX_LOCATIONS = 2**23
 MAX_UNSEEN_LOCATIONS = 2**17  # ranks or threads that a trace claims, but has no room to describe
+MAX_ROWS = 2 * 10**9  # of one table: row numbers have 32 bits
 MAX_COMMUNICATORS = 2**22
 MAX_LINE_BYTES = 64 * 2**20  # a communicator of MAX_RANKS members fits
 MAX_SETTINGS_BYTES = 64 * 2**20  # files that are read whole: machines, labels, tables

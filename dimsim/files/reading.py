@@ -7,7 +7,7 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from os import PathLike
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from dimsim.errors import InputError
 from dimsim.files import limits
@@ -68,11 +68,12 @@ class LineChunks:
         from isal import isal_zlib
 
         stream = isal_zlib.decompressobj(_GZIP_WINDOW)
+        undecodable: tuple[Any, ...] = (isal_zlib.error, zlib.error)
         consumed, produced = len(data), 0
         while True:
             try:
                 block = stream.decompress(data, CHUNK_BYTES)
-            except (isal_zlib.error, zlib.error) as error:
+            except undecodable as error:
                 raise InputError(f"the gzip data is damaged ({error})", self.path) from None
             produced += len(block)
             self._check_growth(consumed, produced)

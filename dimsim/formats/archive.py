@@ -10,7 +10,7 @@ from typing import Any, BinaryIO, cast
 
 import numpy as np
 
-from dimsim.errors import InputError
+from dimsim.errors import WRONG_SHAPE, InputError
 from dimsim.files import limits
 from dimsim.files.reading import StrPath, open_binary
 from dimsim.files.writing import whole_file
@@ -77,9 +77,8 @@ def read(path: Path) -> Trace:
 def _opened(path: Path) -> Iterator[BinaryIO]:
     from isal import igzip, isal_zlib
 
-    malformed = (ValueError, TypeError, KeyError, AttributeError, RecursionError)
     undecodable: tuple[Any, ...] = (OSError, EOFError, zlib.error, isal_zlib.error)
-    damaged: tuple[type[Exception], ...] = (*malformed, *undecodable)
+    damaged: tuple[type[Exception], ...] = (*WRONG_SHAPE, *undecodable)
     with open_binary(path) as file:
         zipped = not file.read(len(MAGIC)).startswith(MAGIC)
         file.seek(0)

@@ -9,7 +9,7 @@ from typing import Any, get_args
 
 import numpy as np
 
-from dimsim.errors import InputError
+from dimsim.errors import WRONG_SHAPE, InputError
 from dimsim.files import limits
 from dimsim.files.reading import StrPath
 from dimsim.trace import EventType, Frame, Site, Trace
@@ -73,7 +73,7 @@ def put_together(groups: Groups, values: Mapping[str, Any], path: StrPath) -> Tr
         if not 1 <= found["ranks"] <= limits.MAX_RANKS:
             raise ValueError(f"it claims {found['ranks']:,} ranks")
         trace = Trace(**{**found, "source": str(path)})
-    except (TypeError, ValueError, KeyError, OverflowError) as error:
+    except WRONG_SHAPE as error:
         raise InputError(f"the file is damaged: {error}", path) from None
     validate(trace, strict=False)
     return _with_dense_instances(trace)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dimsim.errors import InputError
+from dimsim.errors import WRONG_SHAPE, InputError
 from dimsim.files import limits
 from dimsim.files.reading import StrPath, open_binary
 from dimsim.files.writing import whole_file
@@ -97,7 +97,7 @@ def read(path: Path) -> Trace:
             check_version(header["version"], VERSION, path)
             groups = _groups(file, header["columns"])
         return put_together(groups, dict(header["values"]), path)
-    except (pa.ArrowException, OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+    except (pa.ArrowException, OSError, *WRONG_SHAPE) as error:
         cause = str(error).partition("\n")[0]
         raise InputError(f"the Parquet file is cut off or damaged ({cause})", path) from None
 

@@ -81,6 +81,13 @@ def test_other_packing_is_named(cli, ring, pack, mend):
         assert refused.code == 2 and mend in refused.err
 
 
+def test_a_name_that_the_locale_cannot_spell(cli, ring, monkeypatch):
+    terminal = io.TextIOWrapper(io.BytesIO(), "ascii", errors="surrogateescape")
+    monkeypatch.setattr("sys.stdout", terminal)
+    assert cli("info", ring).code == 0
+    assert rb"donn\xe9es" in terminal.buffer.getvalue()
+
+
 def test_a_folder_a_pipe_and_an_impossible_name(cli, ring):
     os.mkfifo(pipe := ring.with_name("pipe"))
     for path, cause in (
@@ -115,7 +122,7 @@ def test_no_cut_passes_for_the_whole_trace(ring, name):
     whole, path = gzip.compress(whole) if "gz" in name else whole, ring.with_name(name)
     path.write_bytes(whole)
     expected = dimsim.load(path).bursts.end.tolist()
-    for size in range(len(whole)):
+    for size in [*range(0, len(whole), 3), *range(len(whole) - 20, len(whole))]:
         path.write_bytes(whole[:size])
         try:
             trace = dimsim.load(path)

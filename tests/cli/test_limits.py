@@ -100,6 +100,12 @@ def test_it_is_refused_with_its_cause(refusals, name):
     assert code == 2
 
 
+def test_rows_have_a_limit(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_ROWS", 10)
+    with pytest.raises(dimsim.InputError, match="limit of 10; read a part, with `dimsim cut`"):
+        dimsim.load(ring_file(tmp_path / "t.prv", steps=1))
+
+
 def test_communicators_have_a_limit(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "MAX_COMMUNICATORS", 3)
     (tmp_path / "t").write_bytes(PRV % b"1(1:1)" + b"c:1:1:1:1\n" * 4)

@@ -15,7 +15,7 @@ from tests.compute.gpu.test_readers import kernel_json
 from tests.formats.full_trace import full_trace
 from tests.formats.prv_text import ring_file
 from tests.fuzz.runner import files_in, write_files
-from tests.fuzz.trace_targets import RECORDING
+from tests.fuzz.trace_targets import RECORDING, parquet_seeds, use_parquet
 from tests.machine.cfg_files import ONE_MACHINE
 
 load_machine = dimsim.Machine.load
@@ -81,6 +81,13 @@ def test_a_recordings_false_claims(tmp_path, old, new, cause):
     files = {name: data.replace(old, new) for name, data in files_in(RECORDING).items()}
     with pytest.raises(dimsim.InputError, match=cause):
         dimsim.load(write_files(files, tmp_path / "run"))
+
+
+def test_a_parquet_header_that_names_a_column_by_number(tmp_path):
+    *_, files = parquet_seeds(tmp_path)
+    files["header.json"] = files["header.json"].replace(b'"begin"', b"99")
+    with pytest.raises(dimsim.InputError, match="cut off or damaged"):
+        use_parquet(write_files(files, tmp_path / "input"))
 
 
 def saved_with_instances(folder, instances):

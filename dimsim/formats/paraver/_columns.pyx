@@ -48,6 +48,11 @@ cdef class Columns(RecordParser):
         self.calls, self.bursts, self.overheads = Grouping(), Grouping(), Grouping()
         self.events, self.samples, self.collectives = Grouping(), Grouping(), Grouping()
 
+    @property
+    def most_rows(self):
+        tables = self.calls, self.bursts, self.overheads, self.events, self.samples
+        return max([(<Grouping> own).location.size() for own in tables] + [self.sender.size()])
+
     cdef dict drain_tables(self, size_t locations):
         cdef size_t slot
         tables = {}

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from dimsim.errors import InputError
+from dimsim.errors import WRONG_SHAPE, InputError
 from dimsim.files import limits
 from dimsim.files.reading import LineChunks
 from dimsim.formats.fields import check_version, json_default
@@ -165,7 +165,7 @@ def _notes(text: bytes, path: Path, line: int) -> dict[str, Any]:
         sound = all(isinstance(value, _NOTE_TYPES[key]) for key, value in notes.items())
         sound &= notes.get("timing", "measured") in ("measured", "predicted", "bursts_only")
         sound &= all(isinstance(warning, str) for warning in notes.get("warnings", ()))
-    except (ValueError, TypeError, KeyError, RecursionError):
+    except WRONG_SHAPE:
         sound = False
     if not sound:
         raise InputError("the #dimsim comment is damaged", path, line)

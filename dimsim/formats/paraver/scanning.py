@@ -4,6 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from dimsim.errors import InputError
+from dimsim.files import limits
 from dimsim.files.reading import LineChunks
 from dimsim.formats.paraver._records import RecordParser
 from dimsim.formats.paraver._scanner import Scanner
@@ -21,6 +22,9 @@ def scan(path: Path, header: Header, wanted: Column) -> tuple[Scanner, bool]:
         chunks = LineChunks(path)
         for chunk in chunks:
             scanner.feed(chunk)
+            if scanner.most_rows > limits.MAX_ROWS:
+                cause = f"more records than the limit of {limits.MAX_ROWS:,}"
+                raise InputError(f"{cause}; read a part, with `dimsim cut`", path, scanner.line)
             if scanner.has_samples and not sampled and not in_order:
                 break
         whole = feed_tail(scanner, chunks, header)
