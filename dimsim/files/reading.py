@@ -4,7 +4,7 @@ import codecs
 import re
 import zlib
 from collections.abc import Callable, Generator, Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from os import PathLike
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -100,11 +100,19 @@ class LineChunks:
             )
 
 
-def open_binary(path: StrPath) -> BinaryIO:
+@contextmanager
+def reading_errors(path: StrPath) -> Iterator[None]:
     try:
-        return Path(path).open("rb")
+        yield
     except OSError as error:
         raise InputError(f"cannot read it: {error.strerror}", path) from None
+    except ValueError:  # a name taken from another file may hold any character
+        raise InputError("cannot read it: no file can have this name", path) from None
+
+
+def open_binary(path: StrPath) -> BinaryIO:
+    with reading_errors(path):
+        return Path(path).open("rb")
 
 
 def read_head(path: StrPath, size: int = 4096) -> bytes:

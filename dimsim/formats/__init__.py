@@ -1,11 +1,12 @@
 """Trace files, recognised by content. Each format has a module with the same few functions."""
 
 import re
+import stat
 from importlib import import_module
 from pathlib import Path
 
 from dimsim.errors import InputError
-from dimsim.files.reading import StrPath, read_head
+from dimsim.files.reading import StrPath, read_head, reading_errors
 from dimsim.trace import Trace
 
 # Each has `locate(path, head) -> Path | None`, the file or folder to read if the path belongs to
@@ -16,9 +17,11 @@ _TRACE_NAME = re.compile(r"\.(prv|dim|dimsim|parquet)(\.gz)?$", re.IGNORECASE)
 
 def locate(path: Path) -> tuple[str, Path] | None:
     """The format that a path belongs to, and the file or folder to read; None if it is no trace."""
-    if path.is_fifo():
+    with reading_errors(path):
+        mode = path.stat().st_mode
+    if stat.S_ISFIFO(mode):
         raise InputError("a trace cannot come through a pipe; name its file, gzipped or not", path)
-    head = b"" if path.is_dir() else read_head(path)
+    head = b"" if stat.S_ISDIR(mode) else read_head(path)
     for name in _READERS:
         located = import_module(f"{__name__}.{name}").locate(path, head)
         if located is not None:

@@ -46,6 +46,7 @@ REFUSED = {
     "kernel mix": (read_profile, kernel_json(mix_compute=1e-320), "out of range"),
     "likwid metric": (read_solve, LIKWID.replace("900", "1e308"), "out of range"),
     "launch id": (read_beside_a_profile, f"size,launch\n1,{'9' * 5000}\n", "input:2: a `launch`"),
+    "long file": (read_solve, f"size,file\n1,{'x' * 5000}\n", "name too long"),
     "long name": (read_study, f"machine: {'x' * 5000}\nscenarios: {{a: {{}}}}", "no machine file"),
     "processes": (
         calibrate_from,

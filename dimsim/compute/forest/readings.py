@@ -31,7 +31,7 @@ class Source:
     def __init__(self, path: Path, part: str | None) -> None:
         """`part` is the kernel or region to read, or None for the whole run."""
         self.path, self._part, self.text = path, part, ""
-        if path.is_dir() or locate(path):
+        if locate(path) or path.is_dir():
             self.kind = "trace"
             return
         self.text = read_text(path, MAX_PROFILE_BYTES)
