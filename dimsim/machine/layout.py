@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -60,6 +60,7 @@ def own_or(own: _Value | None, inherited: _Value) -> _Value:
 def intranode_path(machine: Machine) -> Path:
     if machine.intranode is not None:
         return machine.intranode
+    limits: dict[str, Any]
     limits = {"links": UNLIMITED, "in_links": None, "out_links": None, "buses": UNLIMITED}
     costs = {name: getattr(machine.network, name) for name in Path.__dataclass_fields__}
     return Path(**costs | limits)

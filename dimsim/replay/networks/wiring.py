@@ -88,8 +88,8 @@ def _fabric(topology: Topology, nodes: int, file_version: int) -> Fabric:
 def wiring_of(machine: Machine, layout: Layout, ways: frozenset[int]) -> Wiring:
     network, inside, ranks = machine.network, intranode_path(machine), len(layout.node)
     topology = network.topology or Topology()
-    is_file = topology.file is not None and topology.file.exists()
-    fabric = _fabric(topology, layout.nodes, topology.file.stat().st_mtime_ns if is_file else 0)
+    version = topology.file.stat().st_mtime_ns if topology.file and topology.file.exists() else 0
+    fabric = _fabric(topology, layout.nodes, version)
     edges = [given for _, _, given in fabric.graph.edges(data=True)]
     if network.bandwidth == UNLIMITED and any(given.get("bandwidth") for given in edges):
         cause = (

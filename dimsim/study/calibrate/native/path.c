@@ -86,7 +86,8 @@ static double time_exchange(MPI_Comm pair, long bytes, int repeats) {
 }
 
 /* One message on an idle path to a waiting receiver, which answers with an empty one. */
-static void time_rested(const char *path, MPI_Comm pair, Size size, int repeats, double tick) {
+static void time_rested(const char *path, MPI_Comm pair, Size size, int repeats, double least,
+                        double tick) {
     double issued[MOST_REPEATS], released[MOST_REPEATS], answered[MOST_REPEATS];
     for (int round = 0; round < repeats; round++) {
         if (world_rank != 0) {
@@ -95,7 +96,7 @@ static void time_rested(const char *path, MPI_Comm pair, Size size, int repeats,
             continue;
         }
         MPI_Request request;
-        compute_for(1.5 * size.one_way);
+        compute_for(1.5 * size.one_way + 2 * least);
         memset(outgoing, 1, size.bytes); /* freshly written, as in the ping-pong */
         double start = MPI_Wtime();
         MPI_Isend(outgoing, size.bytes, MPI_BYTE, 1, DATA, pair, &request);
@@ -245,13 +246,16 @@ long measure_path(const char *path, MPI_Comm pair, double budget) {
         double begun = MPI_Wtime();
         if (!agreed(pass == 0 || begun + pass_takes < start + budget, pair)) break;
         for (Size *size = sizes; size < sizes + count; size++) {
+            /* An estimate that lived on a link's credit would give too many rounds. */
+            double sustained = largest.one_way * size->bytes / largest.bytes;
+            if (size->one_way < sustained) size->one_way = sustained;
             int repeats = repeats_in(batch, size->one_way), few = 1 + repeats / 4;
             double one_way = agreed(time_ping_pong(pair, size->bytes, repeats), pair);
-            /* The estimate may have lived on a link's credit; a disturbance must not replace it. */
-            size->one_way = one_way < 4 * size->one_way ? one_way : 4 * size->one_way;
+            if (one_way > 4 * size->one_way) size->one_way *= 4; /* it may be a disturbance */
+            else if (one_way > sustained) size->one_way = one_way;
             report(path, "ping_pong", size->bytes, one_way);
             report(path, "exchange", size->bytes, time_exchange(pair, size->bytes, repeats));
-            time_rested(path, pair, *size, few, tick);
+            time_rested(path, pair, *size, few, sizes[0].one_way, tick);
             double late = time_late_receive(pair, *size, few, sizes[0].one_way);
             report(path, "late_receive", size->bytes, late - tick);
         }
