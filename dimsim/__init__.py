@@ -24,6 +24,7 @@ _HOMES = {
     "critical_path": "analysis.critical_path",
     "cut": "analysis.reducing",
     "cut_file": "analysis.reducing",
+    "device_use": "analysis.device_use",
     "efficiency": "study.efficiency",
     "efficiency_over_time": "analysis.progress",
     "efficiency_per_iteration": "analysis.progress",

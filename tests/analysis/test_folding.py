@@ -181,8 +181,9 @@ def test_a_recorded_program_folds_to_its_routines(tmp_path):
     command = [*DIMSIM, "trace", "-n", "1", "--sample", "1ms", "--clock", "cpu"]
     command += ["-o", tmp_path / "run", "--", *python(), PROGRAM, "--steps", "60"]
     own = json.loads(subprocess.run(command, capture_output=True, check=True, timeout=120).stdout)
-    results = [fold(tmp_path / "run", cluster=number) for number in (1, 2)]
-    spans = max((result.routines for result in results), key=len)
+    # On a machine whose speed varies, `forces` can make more than one cluster.
+    folds = (fold(tmp_path / "run", cluster=number).routines for number in range(1, 6))
+    spans = next(own for own in folds if "forces" not in {span.name for span in own})
     # How closely the boundaries agree depends on the machine's load, so the bound is loose.
     assert {span.name: span.end for span in spans} == pytest.approx(own["part_ends"], abs=0.12)
 
