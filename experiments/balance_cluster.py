@@ -62,7 +62,9 @@ def main() -> None:
             measured.append(before_s / after_s)
             drift = after.bursts.duration.sum() / before.bursts.duration.sum()
             steadied.append(measured[-1] * drift)
-            print(f"{before_s:10.3f}{after_s:11.3f}{measured[-1]:15.3f}{steadied[-1]:15.3f}{predicted[-1]:16.3f}")
+            print(
+                f"{before_s:10.3f}{after_s:11.3f}{measured[-1]:15.3f}{steadied[-1]:15.3f}{predicted[-1]:16.3f}"
+            )
     forecast = statistics.median(predicted)
     print(f"median predicted {forecast:.3f}")
     for name, gains in (("measured", measured), ("without drift", steadied)):

@@ -36,7 +36,7 @@ def graph_of(topology: Topology, nodes: int) -> "nx.Graph[str]":
 
 
 def hosts_of(graph: "nx.Graph[str]") -> list[str]:
-    return [vertex for vertex, kind in graph.nodes(data="kind") if kind == "host"]
+    return [vertex for vertex, own in graph.nodes.items() if own.get("kind") == "host"]
 
 
 def _check_size(switches: int) -> None:
@@ -123,7 +123,7 @@ def _read_graphml(path: StrPath) -> "nx.Graph[str]":
     except (nx.NetworkXError, ValueError, KeyError) as error:
         raise InputError(f"not a GraphML graph: {error}", path) from None
     graph: nx.Graph[str] = nx.Graph()
-    kinds = {vertex: str(kind or "").strip().lower() for vertex, kind in read.nodes(data="kind")}
+    kinds = {vertex: str(own.get("kind", "")).strip().lower() for vertex, own in read.nodes.items()}
     marked = "host" in kinds.values()
     for vertex, kind in kinds.items():
         is_host = kind == "host" if marked else len(set(nx.all_neighbors(read, vertex))) == 1

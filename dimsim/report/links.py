@@ -49,13 +49,12 @@ def _draw_graph(axes: Axes, use: LinkUse) -> None:
     )
     axes.add_collection(lines)
     for kind, marker, size in (("host", "o", 14), ("switch", "s", 50)):
-        own = [v for v, is_a in graph.nodes(data="kind") if (is_a or "switch") == kind]
+        own = [v for v, facts in graph.nodes.items() if (facts.get("kind") or "switch") == kind]
         points = np.array([place[vertex] for vertex in own]).reshape(-1, 2)
-        axes.scatter(*points.T, s=size, marker=marker, color="black", zorder=3)
+        axes.scatter(points[:, 0], points[:, 1], s=size, marker=marker, color="black", zorder=3)
         for vertex in own if len(own) <= _MOST_LABELS else ():
-            axes.annotate(
-                literal(vertex), place[vertex], (4, 5), textcoords="offset points", fontsize=8
-            )
+            x, y = place[vertex]
+            axes.annotate(literal(vertex), (x, y), (4, 5), textcoords="offset points", fontsize=8)
     axes.set_axis_off()
     axes.figure.colorbar(
         lines, ax=axes, label="Utilisation, busier way", format=PercentFormatter(1)

@@ -71,7 +71,8 @@ VIEWS: Mapping[str, tuple[str, ...]] = {
     "trace.summary.Summary": (),
 }
 _STYLE = (
-    ".dimsim td,.dimsim th{padding:2px 8px;white-space:pre;text-align:right}.dimsim .text{text-align:left}"
+    ".dimsim td,.dimsim th{padding:2px 8px;white-space:pre;text-align:right}"
+    ".dimsim .text{text-align:left}"
     ".dimsim .prose{white-space:normal}.dimsim .marked{font-weight:bold}"
     ".dimsim .note{opacity:.75}.dimsim img{max-width:100%}"
 )

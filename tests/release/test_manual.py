@@ -8,8 +8,8 @@ import sys
 from pathlib import Path
 
 import pytest
-
 from dimsim_trace.installation import usable_cores
+
 from tests.shared import TRACES, needs_shared
 
 ROOT = Path(__file__).parents[2]
