@@ -56,7 +56,7 @@ def print_prediction(result: "Result") -> None:
         calls = [
             f"{entry.call} x {entry.count:,} ({terminal.seconds(entry.time_s, 2)})"
             for entry in result.unmodelled
-            if entry.treatment == treatment
+            if entry.treatment == treatment and entry.time_s
         ]
         if calls:
             facts.append((f"Not modelled, {label}", _some(calls)))
