@@ -24,7 +24,7 @@ _SPARE_INSTANCES = 2**26  # a cut keeps the instance numbers of the whole run
 def validate(trace: Trace, *, strict: bool = True) -> None:
     """Raises InputError at the first index out of range or row out of order.
 
-    `strict` also refuses overlapping calls and bursts, regions that do not nest, and times outside
+    `strict` also refuses overlapping calls and bursts, regions that do not nest, and times after
     the run. Those mislead an analysis but cannot crash one.
     """
     checks = [_sizes, _indices, _order, _owners, *([_timeline, _nesting] if strict else [])]
@@ -81,6 +81,7 @@ def _indices(trace: Trace) -> Iterator[str]:
         "regions.depth": (0, 2**31),
         "device_work.name": (0, len(trace.device_work_names)),
         "device_work.kind": (0, len(DeviceWorkKind)),
+        "device_work.launched": (NONE, 2**63),
         "messages.sender": (NONE, ranks),
         "messages.receiver": (NONE, ranks),
         "messages.communicator": (NONE, communicators),
@@ -101,6 +102,8 @@ def _indices(trace: Trace) -> Iterator[str]:
     }
     for name in {**_tables_of(trace, Intervals), **_tables_of(trace, Instants)}:
         ranges[f"{name}.location"] = (0, len(trace.locations))
+    ranges |= {f"{name}.begin": (0, 2**63) for name in _tables_of(trace, Intervals)}
+    ranges |= {f"{name}.time": (0, 2**63) for name in _tables_of(trace, Instants)}
     for what, (low, stop) in ranges.items():
         table, column = what.split(".")
         yield from _within(what, getattr(getattr(trace, table), column), low, stop)
@@ -160,7 +163,7 @@ def _owners(trace: Trace) -> Iterator[str]:
 
 def _timeline(trace: Trace) -> Iterator[str]:
     for name, table in _tables_of(trace, Intervals).items():
-        outside = (table.begin < 0) | (table.end > trace.runtime_ns)
+        outside = table.end > trace.runtime_ns
         yield from _first(outside, name, f"outside the run of {trace.runtime_ns} ns")
     for name, values in trace.counters.items():
         yield from _within(f"counter {name!r}", values, UNKNOWN_COUNT, 2**63)

@@ -91,6 +91,14 @@ def test_a_parquet_header_that_names_a_column_by_number(tmp_path):
         use_parquet(write_files(files, tmp_path / "input"))
 
 
+def test_a_negative_time_never_reaches_an_engine(tmp_path):
+    """A GPU wait from -1 ns made the compiled engines read before the start of an array."""
+    trace = full_trace()
+    dimsim.save(trace.replace(overheads=trace.overheads.replace(begin=[-1])), tmp_path / "t")
+    with pytest.raises(dimsim.InputError, match=r"overheads\.begin, row 0: -1 is outside"):
+        dimsim.load(tmp_path / "t")
+
+
 def saved_with_instances(folder, instances):
     trace = full_trace()
     rows = trace.collectives.replace(instance=np.array(instances))
