@@ -107,17 +107,23 @@ class Experiment:
         trace = self.record(SHARED_MEMORY, command, ranks, f"{program}-{ranks}")
         if trace.runtime_s:
             self.replay_errors[program] = self.replay_error(trace, SHARED_MEMORY)
-        for target in targets:
-            loggp, dimemas = (on_this_host(own, ranks) for own in self.machines[target])
-            machines = loggp, dimemas, with_free_network(loggp)
-            predicted = [dimsim.simulate(trace, machine).runtime_s for machine in machines]
-            runs = range(self.options.runs)
-            times = [target.time(self.mpi, self.stopwatch, command, ranks) for _ in runs]
+        predictions = [self.predict(trace, target) for target in targets]
+        # Targets take turns, so that a passing disturbance does not hit all runs of one case.
+        rounds = [
+            [target.time(self.mpi, self.stopwatch, command, ranks) for target in targets]
+            for _ in range(self.options.runs)
+        ]
+        for target, predicted, *times in zip(targets, predictions, *rounds, strict=True):
             error = None
             if trace.runtime_s:
                 own = self.record(target, command, ranks, f"{program}-{ranks}-on-{target.name}")
                 error = self.replay_error(own, target)
             yield Case(program, ranks, target, times, *predicted, error)
+
+    def predict(self, trace: dimsim.Trace, target: Target) -> list[float]:
+        loggp, dimemas = (on_this_host(own, trace.ranks) for own in self.machines[target])
+        machines = loggp, dimemas, with_free_network(loggp)
+        return [dimsim.simulate(trace, machine).runtime_s for machine in machines]
 
     def record(self, target: Target, command: list[object], ranks: int, name: str) -> dimsim.Trace:
         options = ("--force", "-n", ranks, "-o", self.folder / name)
@@ -179,7 +185,7 @@ def print_results(cases: list[Case], replay_errors: dict[str, float]) -> None:
     print_table("Target, Cases, loggp median, loggp worst, dimemas median, dimemas worst", summary)
     print_table(
         "Program, Target, Ranks, Communication, Real, Spread, Predicted, loggp error, "
-        "dimemas error, Own replay",
+        "dimemas error, Own replay, Disturbed",
         [
             (
                 *(case.program, case.target.name, case.ranks),
@@ -189,16 +195,12 @@ def print_results(cases: list[Case], replay_errors: dict[str, float]) -> None:
                 f"{case.loggp_s:.3f} s",
                 *(percent(case.error(own), "+") for own in (case.loggp_s, case.dimemas_s)),
                 "" if case.own_replay_error is None else percent(case.own_replay_error, "+"),
+                percent(case.disturbance) if case.ranks <= usable_cores() else "",
             )
             for case in cases
         ],
         left=2,
     )
-    if alone := [case.disturbance for case in cases if case.ranks <= usable_cores()]:
-        print(
-            f"Other programs kept a rank from its core for {percent(median(alone))} of a real run "
-            f"at the median, and {percent(max(alone))} at most.\n"
-        )
     if replay_errors:
         rows = [(program, percent(error, "+")) for program, error in replay_errors.items()]
         print_table("Recording on 2 ranks, Error of its replay over shared memory", rows)

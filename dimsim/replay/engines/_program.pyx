@@ -139,6 +139,9 @@ cdef class Program:
         return index
 
     cdef int32_t planned_slot(self, int32_t exchange) except -1 nogil:
+        if exchange < 0:
+            with gil:
+                raise IndexError("an operation of the plan names no exchange")
         cdef int32_t index = self.slot_of[exchange]
         if index >= 0:
             return index
