@@ -82,3 +82,9 @@ def test_call_sites_have_full_names():
     assert site[0] == Frame("__mpi_routines_MOD_mpi_minimal_init", "mpi_routines.F90", site[0].line)
     assert [frame.function for frame in site[1:]] == ["MAIN__", "main"]
     assert trace.warnings == ()
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_only_counters_that_were_read_too_seldom_are_doubted(name):
+    doubted = any("more cycles than fit" in text for text in read(CASES[name][0]).warnings)
+    assert doubted == name.startswith("qsort")

@@ -9,10 +9,11 @@ from dimsim.formats.paraver import codes
 from dimsim.formats.paraver._records import RecordParser
 from dimsim.formats.paraver._scanner import Scanner
 from dimsim.formats.paraver.header import Header, Remarks
-from dimsim.trace import Operation, Trace
+from dimsim.trace import CYCLES, Operation, Trace
 from dimsim.trace.mpi import CallKind, calls_of_kind, functions_where, operation_of
 
 _NOTICEABLE_SHARE = 0.01
+_IMPOSSIBLE_GHZ = 20
 
 
 def with_ending(
@@ -92,6 +93,21 @@ def about_the_run(trace: Trace) -> Iterator[str]:
     described = np.count_nonzero(trace.collectives.operation != Operation.SETUP)
     if bare := np.count_nonzero(collective[trace.calls.function]) - described:
         yield f"{bare:,} collective calls name no known communicator; a replay passes over them"
+    yield from _about_counters(trace)
+
+
+def _about_counters(trace: Trace) -> Iterator[str]:
+    if CYCLES not in trace.counters:
+        return
+    cycles = trace.counters[CYCLES]
+    impossible = cycles[cycles / _IMPOSSIBLE_GHZ > trace.bursts.duration]
+    total = cycles.sum(where=cycles > 0, dtype=float)
+    if impossible.sum(dtype=float) > _NOTICEABLE_SHARE * total:
+        yield (
+            f"{len(impossible):,} bursts have more cycles than fit in their time "
+            f"({impossible.sum(dtype=float) / total:.0%} of all cycles): the counters were not "
+            "read at every burst's edges, so a burst's counts include earlier work"
+        )
 
 
 def why_not_replayable(trace: Trace) -> str:

@@ -42,9 +42,10 @@ def about_clocks(trace: Trace, processes: list[Process]) -> Iterator[str]:
         duration = trace.bursts.duration
         short = duration[duration < _SHORT_BURST_NS].sum() / max(1, duration.sum())
         yield (
-            "bursts were taken from each thread's CPU time, so the run has no time of its own: "
-            f"predict one with -m MACHINE. {100 * short:.1f} % of the compute time is in bursts "
-            "under 100 µs, which cold caches can inflate several times when ranks share cores"
+            "bursts were taken from each thread's CPU time, so the run has no time of its own, "
+            f"only one predicted with -m MACHINE. {100 * short:.1f} % of the compute time is in "
+            "bursts under 100 µs, which cold caches can inflate several times when ranks share "
+            "cores"
         )
         return
     cores = {process.host: process.facts["cores"] for process in processes}
