@@ -26,7 +26,7 @@ def test_under_the_users_launcher_it_finds_that_mpi_and_its_eager_limit(tmp_path
     machine = dimsim.Machine.load(tmp_path / "m.yaml")
     assert machine.to_dict() == json.loads(done.stdout)["machine"]
     assert machine.collectives.library == "openmpi"
-    assert 9_800 < machine.eager_limit <= 16_384  # its header counts; the search may stop short
+    assert 9_800 < machine.eager_limit <= 10_300  # its header counts; a hurried search is coarser
     assert machine.cpu.compute_score > 0
 
 

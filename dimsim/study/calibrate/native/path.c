@@ -172,7 +172,7 @@ static int is_eager(MPI_Comm pair, Size size) {
     return (int)agreed(done, pair);
 }
 
-/* The least size that waits for its receive, or -1. The search stops short if time runs out. */
+/* The least size that waits for its receive, or -1. If time runs out, up to 3 % more. */
 static long find_eager_limit(MPI_Comm pair, const Size *sizes, int count, double deadline) {
     int below = -1, above = count;
     while (above - below > 1) {
@@ -181,7 +181,7 @@ static long find_eager_limit(MPI_Comm pair, const Size *sizes, int count, double
     }
     if (above == count || above == 0) return above ? -1 : 0;
     long low = sizes[below].bytes, high = sizes[above].bytes;
-    while (high - low > 1 && agreed(MPI_Wtime() < deadline, pair)) {
+    while (high - low > 1 && (high - low > low / 34 || agreed(MPI_Wtime() < deadline, pair))) {
         Size middle = {(low + high) / 2, sizes[above].one_way};
         *(is_eager(pair, middle) ? &low : &high) = middle.bytes;
     }
