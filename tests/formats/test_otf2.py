@@ -298,3 +298,10 @@ def test_an_anchor_alone_is_not_enough(ring):
     shutil.rmtree(ring / "traces")
     with pytest.raises(InputError, match="missing"):
         load(ring)
+
+
+def test_the_share_of_hidden_waits_holds_for_the_longest_times(tmp_path):
+    with writing(tmp_path, 1) as run:
+        run.plain(run.ranks[0], "work", 0, 2**60)
+        run.plain(run.ranks[0], "cuStreamSynchronize", 2**60, 2**61, paradigm=otf2.Paradigm.CUDA)
+    assert any("the GPU during 50 %" in text for text in loaded(tmp_path).warnings)

@@ -13,7 +13,7 @@ _NOBODY_LEAVES_EARLY = (Operation.BARRIER, Operation.ALLREDUCE)
 
 def hidden_waits(trace: Trace, regions: Regions, table: RegionTable) -> list[str]:
     """A main thread's time outside MPI is all useful, as in other tools; say how much waits."""
-    useful = trace.bursts.duration[trace.bursts.location < trace.ranks].sum()
+    useful = trace.bursts.duration[trace.bursts.location < trace.ranks].sum(dtype=float)
     is_leaf = np.append(np.diff(regions.depth) <= 0, True)[: len(regions)]
     on_main = regions.take(is_leaf & (regions.location < trace.ranks))
     effect = np.array(table.effects)[on_main.name]
@@ -22,7 +22,7 @@ def hidden_waits(trace: Trace, regions: Regions, table: RegionTable) -> list[str
         ("the GPU", [DEVICE_WAIT]),
         ("other threads", [OPENMP_WAIT, THREAD_WAIT]),
     ):
-        waited = on_main.duration[np.isin(effect, effects)].sum()
+        waited = on_main.duration[np.isin(effect, effects)].sum(dtype=float)
         if waited > _WORTH_A_WORD * useful > 0:
             warnings.append(
                 f"main threads wait for {what} during {100 * waited / useful:.0f} % of their "
